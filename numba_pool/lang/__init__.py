@@ -1,0 +1,20 @@
+"""The language that kernels are written in. See docs/kernels.md."""
+
+from .arguments import Const, Extent, decode
+from .control import loop
+from .formats import Format, higher_rank
+from .kernel import Kernel, kernel
+from .lanes import across_lanes, any_lane, combine_all, interleave, lane_numbers, pick
+from .maths import exp, floor, fma, isfinite, isnan, positive_power, sqrt
+from .memory import Buffer, Span
+from .rewrite import device
+from .trace import KernelError, current
+from .values import Number, Value, cast, clamp, full, is_known, maximum, minimum, quotient, view, where
+
+__all__ = [
+    "Buffer", "Const", "Extent", "Format", "Kernel", "KernelError", "Number", "Span", "Value",
+    "across_lanes", "any_lane", "cast", "clamp", "combine_all", "current", "decode", "device",
+    "exp", "floor", "fma", "full", "higher_rank", "interleave", "is_known", "isfinite", "isnan", "kernel",
+    "lane_numbers", "loop", "maximum", "minimum", "pick", "positive_power", "quotient", "sqrt",
+    "view", "where",
+]  # fmt: skip
