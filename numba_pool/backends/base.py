@@ -1,0 +1,178 @@
+"""What every back end provides: a device that runs kernels, and arrays that live on it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+
+from ..lang.kernel import Signature
+from ..lang.target import Target
+
+Shape = tuple[int, ...]
+Order = tuple[int, ...]
+"""An array's axes, from the slowest in memory to the fastest."""
+
+
+class CompilerError(RuntimeError):
+    """A device's compiler failed on a kernel."""
+
+
+class DeviceUnavailableError(RuntimeError):
+    """A back end cannot run here. The message says why, and what to install."""
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A compiled kernel with all that it needs but its arrays."""
+
+    program: Any  # from Device.load
+    signature: Signature
+    slots: Sequence[int]  # which of the call's arrays it takes
+    scalars: Sequence[Any]
+    work_items: int  # each handles one batch of items
+    group: int | None  # work-items in a work-group; None leaves it to the back end
+    traffic: int  # roughly, the bytes that it touches
+
+
+class Event:
+    """A point in a queue. `wait()` returns once all work before it is done."""
+
+    def __init__(self, wait: Callable[[], Any] = lambda: None) -> None:
+        self.wait = wait
+
+
+class Device:
+    """Something that runs kernels. `devices()` lists them."""
+
+    backend: str  # "cpu", "sycl" or "cuda"
+    name: str
+    compiler: str | None  # what turns kernels into its code
+    is_gpu: bool
+    vector_bytes: int  # what one instruction loads
+    group_sizes: tuple[int, ...] = ()  # work-group sizes that are worth timing
+    target: Target
+    identity: str  # all that compiled code depends on, besides the kernel
+
+    def __repr__(self) -> str:
+        return f"<{self.backend} device {self.name}, compiler: {self.compiler}>"
+
+    def compile(self, module: ir.Module) -> bytes:
+        raise NotImplementedError
+
+    def load(self, binary: bytes) -> Any:
+        raise NotImplementedError
+
+    def bind(self, launch: Launch) -> Any:
+        """Do once whatever `run` would otherwise do for this launch on every call."""
+        raise NotImplementedError
+
+    def has_masks(self, dtype: np.dtype) -> bool:
+        """Whether it stores a part of a vector as quickly as a whole one."""
+        return False
+
+    def batch(self, items: int, traffic: int) -> int:
+        """How many consecutive items one of the device's own work-items should handle."""
+        return 1
+
+    def run(self, launches: Sequence[Any], arrays: Sequence[Array], eagerly: bool) -> None:
+        """Run bound launches in turn, after the arrays' pending work, on the first array's queue.
+
+        With `eagerly`, the arrays' own library must find the results ready without further ado.
+        """
+        raise NotImplementedError
+
+    def mark(self, queue: Any) -> Event:
+        """An event for the work on a queue so far."""
+        return Event()
+
+    def upload(self, array: np.ndarray, queue: Any = None) -> Any:
+        """A dense, native host array as an array on this device."""
+        raise NotImplementedError
+
+
+class Array:
+    """A user's array, seen in the same way whichever library it comes from."""
+
+    __slots__ = ("address", "device", "dtype", "native", "queue", "shape", "strides")
+
+    native: Any
+    shape: Shape
+    strides: Shape  # in bytes
+    dtype: np.dtype
+    address: int  # of the first element
+    device: Device
+    queue: Any  # the stream or queue that its pending work is on
+    needs_layout = False  # its library's habit is not this package's default
+
+    @property
+    def is_writable(self) -> bool:
+        return True
+
+    def new(self, shape: Shape, dtype: np.dtype, order: Order | None) -> Array:
+        """An uninitialized array of the same kind, on the same queue. None is C order."""
+        raise NotImplementedError
+
+    def download(self) -> np.ndarray:
+        """A dense array's elements, on the host."""
+        raise NotImplementedError
+
+    def mark_written(self) -> None:
+        """Tell the array's library that a kernel has changed it."""
+
+    def is_dense(self, order: Order) -> bool:
+        wanted = dense_strides(self.shape, self.dtype.itemsize, order)
+        pairs = zip(self.shape, self.strides, wanted, strict=True)
+        return 0 in self.shape or all(n == 1 or given == dense for n, given, dense in pairs)
+
+    def extent(self) -> tuple[int, int]:
+        """The address of its lowest byte, and of the one after its highest."""
+        low = high = self.address
+        for length, stride in zip(self.shape, self.strides, strict=True):
+            if stride < 0:
+                low += (length - 1) * stride
+            else:
+                high += (length - 1) * stride
+        return low, high + self.dtype.itemsize
+
+    def overlaps(self, other: Array) -> bool:
+        (low, high), (other_low, other_high) = self.extent(), other.extent()
+        if high <= other_low or other_high <= low or 0 in self.shape or 0 in other.shape:
+            return False
+        try:
+            return bool(np.shares_memory(self._outline(), other._outline(), max_work=10_000))  # type: ignore[arg-type]
+        except np.exceptions.TooHardError:
+            return True
+
+    def overlaps_itself(self) -> bool:
+        """Whether two elements may share memory, as they do after broadcasting."""
+        covered = self.dtype.itemsize
+        for stride, length in sorted(zip(map(abs, self.strides), self.shape, strict=True)):
+            if length > 1 and stride < covered:
+                return 0 not in self.shape
+            covered += stride * (length - 1)
+        return False
+
+    def _outline(self) -> np.ndarray:
+        """A NumPy array over the same addresses, never to be read."""
+        interface = {
+            "version": 3, "shape": self.shape, "strides": self.strides,
+            "typestr": f"|V{self.dtype.itemsize}", "data": (self.address, True),
+        }  # fmt: skip
+        return np.asarray(type("Outline", (), {"__array_interface__": interface})())
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+
+def dense_strides(shape: Shape, itemsize: int, order: Order | None) -> Shape:
+    strides, pitch = [0] * len(shape), itemsize
+    for axis in reversed(order or range(len(shape))):
+        strides[axis] = pitch
+        pitch *= shape[axis] or 1
+    return tuple(strides)

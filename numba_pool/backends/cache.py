@@ -1,0 +1,94 @@
+"""One cache of compiled kernels for all back ends, in memory and on disk.
+
+A disk entry is named by a hash of the traced kernel itself, with the tools' versions and the
+device. So no edit to a kernel, a helper or a user's function can reach an old entry.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import threading
+import uuid
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..lang.kernel import Signature, trace_kernel
+from .base import Device
+
+_DIGEST_BYTES = hashlib.sha256().digest_size
+
+statistics: Counter[str] = Counter(compiled=0, loaded=0)
+
+
+@dataclass(frozen=True)
+class Program:
+    handle: Any
+    written: frozenset[int]
+
+
+_by_signature: dict[tuple[Device, Signature], Program] = {}
+_by_text: dict[tuple[Device, str], Any] = {}
+_compiling = threading.RLock()
+# A child must not inherit a compiler that another thread has left halfway.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_compiling.acquire,
+        after_in_parent=_compiling.release,
+        after_in_child=_compiling.release,
+    )
+
+
+def program(device: Device, signature: Signature) -> Program:
+    """A kernel's code for a device, compiled only if neither cache has it."""
+    if (device, signature) not in _by_signature:
+        with _compiling:
+            traced = trace_kernel(signature)
+            name = entry_name(device.identity, str(traced.module))
+            if (device, name) not in _by_text:
+                binary = read(name)
+                statistics["compiled" if binary is None else "loaded"] += 1
+                if binary is None:
+                    write(name, binary := device.compile(traced.module))
+                _by_text[device, name] = device.load(binary)
+            _by_signature[device, signature] = Program(_by_text[device, name], traced.written)
+    return _by_signature[device, signature]
+
+
+def directory() -> Path:
+    if chosen := os.environ.get("NUMBA_POOL_CACHE_DIR"):
+        return Path(os.path.expanduser(chosen))
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "numba_pool")
+
+
+def entry_name(*parts: str) -> str:
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()
+
+
+def _seal(name: str, content: bytes) -> bytes:
+    return hashlib.sha256(name.encode() + content).digest()
+
+
+def read(name: str) -> bytes | None:
+    """An entry's content, or None if it is missing or damaged."""
+    try:
+        stored = (directory() / name).read_bytes()
+    except OSError:
+        return None
+    seal, content = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
+    return content if seal == _seal(name, content) else None
+
+
+def write(name: str, content: bytes) -> None:
+    """Store an entry if the disk allows. Readers see all of it or none."""
+    partial = directory() / f"{uuid.uuid4().hex}.partial"
+    with contextlib.suppress(OSError):
+        partial.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        try:
+            partial.write_bytes(_seal(name, content) + content)
+            partial.replace(partial.with_name(name))
+        finally:
+            partial.unlink(missing_ok=True)

@@ -1,0 +1,129 @@
+"""The CPU back end: Numba's code generator, on all cores."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import hashlib
+import marshal
+from collections.abc import Sequence
+from typing import Any
+
+import llvmlite
+import numba
+import numpy as np
+from llvmlite import binding, ir
+from numba.core.codegen import JITCPUCodegen
+from numba.core.compiler_lock import global_compiler_lock
+
+from ..base import Array, Device, Launch, Order, Shape, dense_strides
+from .target import ADDRESSES, ENTRY, HostTarget
+from .threads import helpers, thread_count
+
+_FUNCTION = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_int)
+_BYTES_PER_THREAD = 1 << 19  # less is done before a helper wakes
+_BYTES_PER_CLAIM = 1 << 16
+_CACHE_LINE = 64
+
+
+class CpuDevice(Device):
+    backend = "cpu"
+    compiler = "numba"
+    is_gpu = False
+    target: HostTarget
+
+    def __init__(self) -> None:
+        self._codegen = JITCPUCodegen("numba_pool")
+        triple, self.name, features = self._codegen.magic_tuple()
+        has = {feature[1:] for feature in features.split(",") if feature.startswith("+")}
+        self.vector_bytes = 64 if "avx512bw" in has else 32 if "avx2" in has else 16
+        self.target = HostTarget(
+            masked_bytes=1 if "avx512bw" in has else 16,
+            has_fma=bool(has & {"fma", "neon"}),
+            has_float16=bool(has & {"f16c", "neon"}),
+        )
+        tools = numba.__version__, llvmlite.__version__, str(numba.config.OPT)  # type: ignore[attr-defined]
+        self.identity = " ".join((triple, self.name, features, *tools))
+
+    def library(self, module: ir.Module) -> Any:
+        """Optimize a module. One engine holds all kernels, so each gets a name of its own."""
+        text = str(module)
+        name = f"{ENTRY}_{hashlib.sha256(text.encode()).hexdigest()}"
+        parsed = binding.parse_assembly(text.replace(f'@"{ENTRY}"', f'@"{name}"'))
+        parsed.triple = binding.get_process_triple()
+        parsed.verify()
+        with global_compiler_lock:
+            library = JITCPUCodegen("numba_pool").create_library(name)
+            library.enable_object_caching()
+            library.add_llvm_module(parsed)
+            library.finalize()
+        return library
+
+    def compile(self, module: ir.Module) -> bytes:
+        return marshal.dumps(self.library(module).serialize_using_object_code())
+
+    def load(self, binary: bytes) -> Any:
+        with global_compiler_lock:
+            library = self._codegen.unserialize_library(marshal.loads(binary))
+            function: Any = _FUNCTION(library.get_pointer_to_function(library.name))
+        function.library = library
+        return function
+
+    def has_masks(self, dtype: np.dtype) -> bool:
+        return dtype.itemsize >= self.target.masked_bytes
+
+    def batch(self, items: int, traffic: int) -> int:
+        return max(1, items * _BYTES_PER_CLAIM // max(traffic, _BYTES_PER_CLAIM))
+
+    def bind(self, launch: Launch) -> Any:
+        typed = zip(launch.signature.scalars, launch.scalars, strict=True)
+        scalars = b"".join(dtype.type(scalar).tobytes().ljust(8) for dtype, scalar in typed)
+        job = ctypes.c_int64 * (ADDRESSES + len(launch.slots))
+        useful_threads = min(launch.traffic // _BYTES_PER_THREAD, launch.work_items)
+        return launch.program, job, launch.slots, scalars, useful_threads
+
+    def run(self, launches: Sequence[Any], arrays: Sequence[Array], eagerly: bool) -> None:
+        for function, job, slots, scalars, useful_threads in launches:
+            addresses = [arrays[slot].address for slot in slots]
+            threads = min(thread_count(), useful_threads) if useful_threads > 1 else 1
+            if threads == 1:
+                function(job(0, 0, 1, *addresses), scalars, True)
+            else:
+                helpers.share(function, job(0, 0, 2 * threads, *addresses), scalars, threads - 1)
+
+    def upload(self, array: np.ndarray, queue: Any = None) -> np.ndarray:
+        return array
+
+
+@functools.cache
+def cpu() -> CpuDevice:
+    return CpuDevice()
+
+
+class NumpyArray(Array):
+    __slots__ = ()
+
+    def __init__(self, array: np.ndarray) -> None:
+        self.native, self.dtype, self.address = array, array.dtype, array.ctypes.data
+        self.shape, self.strides = array.shape, array.strides
+        self.device, self.queue = cpu(), None
+
+    @property
+    def is_writable(self) -> bool:
+        return bool(self.native.flags.writeable)
+
+    def new(self, shape: Shape, dtype: np.dtype, order: Order | None) -> Array:
+        return NumpyArray(empty(shape, dtype, order))
+
+    def download(self) -> np.ndarray:
+        return self.native  # type: ignore[no-any-return]
+
+
+def empty(shape: Shape, dtype: np.dtype, order: Order | None) -> np.ndarray:
+    """Large arrays start on a cache line, or every vector would straddle two."""
+    size = functools.reduce(int.__mul__, shape, dtype.itemsize)
+    if order is None and size < _BYTES_PER_CLAIM:
+        return np.empty(shape, dtype)
+    memory = np.empty(size + _CACHE_LINE, np.uint8)
+    offset, strides = -memory.ctypes.data % _CACHE_LINE, dense_strides(shape, dtype.itemsize, order)
+    return np.ndarray(shape, dtype, memory, offset, strides)

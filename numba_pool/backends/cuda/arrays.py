@@ -1,0 +1,67 @@
+"""CuPy's and Numba's arrays."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from ..base import Array, Order, Shape, dense_strides
+from . import gpu, gpu_count
+
+
+class CudaArray(Array):
+    __slots__ = ()
+
+    def download(self) -> np.ndarray:
+        return self.device.download(self)  # type: ignore[attr-defined, no-any-return]
+
+
+class CupyArray(CudaArray):
+    __slots__ = ()
+
+    def __init__(self, array: Any) -> None:
+        self.native, self.dtype, self.address = array, array.dtype, array.data.ptr
+        self.shape, self.strides = array.shape, array.strides
+        ordinal = array.data.device_id
+        self.device = gpu(ordinal)
+        self.queue = sys.modules["cupy"].cuda.get_current_stream(ordinal).ptr
+
+    def new(self, shape: Shape, dtype: np.dtype, order: Order | None) -> Array:
+        strides = dense_strides(shape, dtype.itemsize, order)
+        with self.native.device:
+            return CupyArray(sys.modules["cupy"].ndarray(shape, dtype, strides=strides))
+
+
+class NumbaArray(CudaArray):
+    """A Numba device array, or any other object with `__cuda_array_interface__`."""
+
+    __slots__ = ()
+
+    def __init__(self, array: Any) -> None:
+        gpu_count()
+        from .device import ordinal_of
+
+        interface = array.__cuda_array_interface__
+        self.native, self.address = array, interface["data"][0]
+        dtype = getattr(array, "dtype", None)  # the interface cannot name bfloat16
+        self.dtype = dtype if isinstance(dtype, np.dtype) else np.dtype(interface["typestr"])
+        self.shape = tuple(interface["shape"])
+        strides = interface.get("strides") or dense_strides(self.shape, self.dtype.itemsize, None)
+        self.strides = tuple(strides)
+        self.device, self.queue = gpu(ordinal_of(self.address)), interface.get("stream") or 0
+
+    @property
+    def is_writable(self) -> bool:
+        return not self.native.__cuda_array_interface__["data"][1]
+
+    def new(self, shape: Shape, dtype: np.dtype, order: Order | None) -> Array:
+        from numba import cuda
+
+        with cuda.gpus[self.device.ordinal]:  # type: ignore[attr-defined]
+            stream = getattr(self.native, "stream", None) or self.queue
+            if isinstance(stream, int) and stream:
+                stream = cuda.external_stream(stream)
+            strides = dense_strides(shape, dtype.itemsize, order)
+            return NumbaArray(cuda.device_array(shape, dtype, strides, stream=stream))

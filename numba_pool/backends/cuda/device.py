@@ -1,0 +1,148 @@
+"""Launching on a CUDA device, in the order of the caller's stream."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import threading
+import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numba_cuda
+import numpy as np
+from cuda.bindings import driver
+from llvmlite import ir
+from numba import cuda
+from numba.cuda.cudadrv import nvvm
+
+from ..base import Array, Device, Event, Launch
+from . import compiler
+from .target import ACCESS_BYTES, ENTRY
+
+_DEFAULT_GROUP = 128
+
+
+def checked(outcome: tuple[Any, ...]) -> Any:
+    """The result of a driver call, or its failure as an exception."""
+    if outcome[0]:
+        is_full = outcome[0] == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY
+        raise (MemoryError if is_full else RuntimeError)(f"CUDA failed with {outcome[0]!r}")
+    return outcome[-1]
+
+
+class _Bound:
+    """A launch's parameter block. Only the arrays' addresses change from call to call."""
+
+    def __init__(self, launch: Launch) -> None:
+        typed = zip(launch.signature.scalars, launch.scalars, strict=True)
+        words = [int.from_bytes(dtype.type(scalar).tobytes(), "little") for dtype, scalar in typed]
+        count = len(launch.slots) + len(words)
+        self.values = (ctypes.c_uint64 * count)(*launch.slots, *words)
+        first = ctypes.addressof(self.values)
+        self.parameters = (ctypes.c_uint64 * count)(*range(first, first + 8 * count, 8))
+        group = launch.group or _DEFAULT_GROUP
+        self.geometry = launch.program, -(-launch.work_items // group), 1, 1, group, 1, 1, 0
+        self.slots, self.lock = launch.slots, threading.Lock()
+
+    def submit(self, arrays: Sequence[Array], stream: int) -> None:
+        with self.lock:
+            self.values[: len(self.slots)] = [arrays[slot].address for slot in self.slots]
+            parameters = ctypes.addressof(self.parameters)
+            checked(driver.cuLaunchKernel(*self.geometry, stream, parameters, 0))
+
+
+class CudaDevice(Device):
+    backend = "cuda"
+    compiler = "numba-cuda"
+    is_gpu = True
+    vector_bytes = ACCESS_BYTES
+    group_sizes = (64, 256, 512)
+
+    def __init__(self, ordinal: int) -> None:
+        self.ordinal, gpu = ordinal, cuda.gpus[ordinal]
+        self.name = gpu.name.decode() if isinstance(gpu.name, bytes) else gpu.name
+        self.capability = tuple(gpu.compute_capability)
+        self.target = compiler.target_for(self.capability)
+        versions = numba_cuda.__version__, nvvm.NVVM().get_version(), driver.cuDriverGetVersion()[1]
+        self.identity = f"{self.name} {self.capability} {versions}"
+
+    @functools.cached_property
+    def _context(self) -> Any:
+        handle = checked(driver.cuDeviceGet(self.ordinal))
+        return checked(driver.cuDevicePrimaryCtxRetain(handle))
+
+    @contextmanager
+    def _current(self) -> Iterator[None]:
+        checked(driver.cuCtxPushCurrent(self._context))
+        try:
+            yield
+        finally:
+            driver.cuCtxPopCurrent()
+
+    def compile(self, module: ir.Module) -> bytes:
+        return compiler.to_cubin(module, self.capability)
+
+    def load(self, binary: bytes) -> Any:
+        with self._current():
+            module = checked(driver.cuModuleLoadData(binary))
+            return checked(driver.cuModuleGetFunction(module, ENTRY.encode()))
+
+    def bind(self, launch: Launch) -> Any:
+        return _Bound(launch)
+
+    def run(self, launches: Sequence[Any], arrays: Sequence[Array], eagerly: bool) -> None:
+        stream = arrays[0].queue
+        others = {array.queue for array in arrays if array.queue != stream}
+        with self._current():
+            for other in others:
+                self._order(other, stream)
+            for launch in launches:
+                launch.submit(arrays, stream)
+            for other in others:  # their libraries may reuse the memory in stream order
+                self._order(stream, other)
+
+    def _record(self, stream: int) -> Any:
+        event = checked(driver.cuEventCreate(driver.CUevent_flags.CU_EVENT_DISABLE_TIMING))
+        checked(driver.cuEventRecord(event, stream))
+        return event
+
+    def _order(self, earlier: int, later: int) -> None:
+        event = self._record(earlier)
+        checked(driver.cuStreamWaitEvent(later, event, 0))
+        checked(driver.cuEventDestroy(event))
+
+    def mark(self, queue: Any) -> Event:
+        with self._current():
+            native = self._record(queue or 0)
+        event = Event(lambda: checked(driver.cuEventSynchronize(native)))
+        weakref.finalize(event.wait, driver.cuEventDestroy, native).atexit = False
+        return event
+
+    def upload(self, array: np.ndarray, queue: Any = None) -> Any:
+        with cuda.gpus[self.ordinal]:
+            stream = cuda.external_stream(queue) if queue else 0
+            result = cuda.device_array(array.shape, array.dtype, stream=stream)
+            if array.size:
+                address = result.device_ctypes_pointer.value
+                checked(driver.cuMemcpyHtoDAsync(address, array.ctypes.data, array.nbytes, queue or 0))
+                checked(driver.cuStreamSynchronize(queue or 0))
+        return result
+
+    def download(self, array: Array) -> np.ndarray:
+        result = np.empty(array.shape, array.dtype)
+        if result.size:
+            with self._current():
+                copy = driver.cuMemcpyDtoHAsync
+                checked(copy(result.ctypes.data, array.address, result.nbytes, array.queue))
+                checked(driver.cuStreamSynchronize(array.queue))
+        return result
+
+
+def ordinal_of(address: int) -> int:
+    """The device that holds some memory, or the current one for an empty array."""
+    if not address:
+        return int(cuda.get_current_device().id)
+    attribute = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+    return int(checked(driver.cuPointerGetAttribute(attribute, address)))

@@ -1,0 +1,206 @@
+"""Launching SPIR-V on a dpctl queue, and the USM arrays that live there."""
+
+from __future__ import annotations
+
+import collections
+import ctypes
+import functools
+import importlib
+import marshal
+import math
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import dpctl
+import dpctl.program
+import dpctl.utils
+import numpy as np
+from llvmlite import ir
+
+from ..base import (
+    Array,
+    CompilerError,
+    Device,
+    DeviceUnavailableError,
+    Event,
+    Launch,
+    Order,
+    Shape,
+    dense_strides,
+)
+from . import compiler
+from .target import SpirvTarget
+
+_BYTES_PER_WORK_ITEM = 1 << 18  # on a CPU, where a work-item is a turn of a thread's loop
+_ONE = ctypes.c_int64(1)
+_NO_OFFSET = ctypes.c_int64(0)
+# Current dpctl orders its own asynchronous work through this. Under 0.17, calls wait instead.
+_ORDER = getattr(dpctl.utils, "SequentialOrderManager", None)
+_PROCESS = os.getpid()
+
+_in_flight: collections.deque[tuple[Any, Sequence[Array]]] = collections.deque()
+
+
+def tensor_module() -> Any:
+    """Current oneAPI has moved it from dpctl to dpnp."""
+    return importlib.import_module("dpnp.tensor" if _ORDER and not _has_tensor() else "dpctl.tensor")
+
+
+def _has_tensor() -> bool:
+    return importlib.util.find_spec("dpctl.tensor") is not None
+
+
+class SyclDevice(Device):
+    backend = "sycl"
+
+    def __init__(self, queue: Any) -> None:
+        self.queue, native = queue, queue.sycl_device
+        self.name, self.compiler = native.name.strip(), compiler.installed()
+        self.is_gpu = not native.is_cpu
+        self.vector_bytes = 16 if self.is_gpu else 64
+        self.group_sizes = (64, 256, 512) if self.is_gpu else (2, 8)
+        self.target = SpirvTarget(has_float64=native.has_aspect_fp64, prefers_int32=self.is_gpu)
+        self.identity = f"{self.name} {native.driver_version} {compiler.version()}"
+
+    def compile(self, module: ir.Module) -> bytes:
+        return marshal.dumps(compiler.compiler.to_spirv(str(module)))
+
+    def load(self, binary: bytes) -> Any:
+        name, spirv = marshal.loads(binary)
+        try:
+            program = dpctl.program.create_program_from_spirv(self.queue, spirv)
+        except dpctl.program.SyclProgramCompilationError as error:
+            raise CompilerError(f"the driver of {self.name} could not build a kernel") from error
+        return program.get_sycl_kernel(name)
+
+    def batch(self, items: int, traffic: int) -> int:
+        return 1 if self.is_gpu else max(1, items * _BYTES_PER_WORK_ITEM // max(traffic, 1))
+
+    def bind(self, launch: Launch) -> Any:
+        typed = zip(launch.signature.scalars, launch.scalars, strict=True)
+        scalars = [np.ctypeslib.as_ctypes_type(dtype)(scalar) for dtype, scalar in typed]
+        kernel, group = launch.program, launch.group or (128 if self.is_gpu else 1)
+        if launch.work_items > 1 << 16 and not self.is_gpu and not launch.group:
+            group = 256
+        group = min(group, kernel.work_group_size)
+        return kernel, launch.slots, scalars, [-(-launch.work_items // group) * group], [group]
+
+    def run(self, launches: Sequence[Any], arrays: Sequence[Array], eagerly: bool) -> None:
+        queue = arrays[0].queue
+        order = _ORDER[queue] if _ORDER else None
+        event = queue.submit_barrier()  # waits for all that is on the queue, in order or not
+        try:
+            for kernel, slots, scalars, global_size, local_size in launches:
+                memories = [arrays[slot].memory for slot in slots]  # type: ignore[attr-defined]
+                offsets = [arrays[slot].offset for slot in slots]  # type: ignore[attr-defined]
+                anchor = [_ONE, _ONE, memories[0], _ONE, _ONE] * (self.compiler == "numba-dpex")
+                arguments = anchor + memories + offsets + scalars
+                event = queue.submit_async(kernel, arguments, global_size, local_size, [event])
+        except BaseException:
+            event.wait()
+            raise
+        if eagerly and order is None:
+            event.wait()
+            return
+        if order is not None:
+            order.add_event_pair(event, event)
+        queue.submit_barrier([event])
+        _hold(event, arrays)
+
+    def mark(self, queue: Any) -> Event:
+        event = (queue or self.queue).submit_barrier()
+
+        def wait() -> None:
+            event.wait()
+            _release()
+
+        return Event(wait)
+
+    def upload(self, array: np.ndarray, queue: Any = None) -> Any:
+        if array.dtype.name == "bfloat16":
+            raise TypeError("x has dtype bfloat16, which USM arrays lack")
+        if array.dtype.name in ("float64", "complex128") and not self.target.has_float64:
+            raise TypeError(f"x has dtype {array.dtype}, but {self.name} has no float64")
+        return tensor_module().asarray(array, sycl_queue=queue or self.queue)
+
+
+def _hold(event: Any, arrays: Sequence[Array]) -> None:
+    """Keep arrays alive until the work on them is done."""
+    _in_flight.append((event, arrays))
+    _release()
+
+
+def _release() -> None:
+    while _in_flight:
+        try:
+            oldest = _in_flight.popleft()
+        except IndexError:  # another thread took it
+            return
+        if oldest[0].execution_status != dpctl.event_status_type.complete:
+            _in_flight.appendleft(oldest)
+            return
+
+
+_devices: dict[tuple[Any, Any], SyclDevice] = {}
+
+
+def device_of(queue: Any) -> SyclDevice:
+    if os.getpid() != _PROCESS:
+        raise DeviceUnavailableError("SYCL does not survive fork: use the spawn start method")
+    key = queue.sycl_context, queue.sycl_device
+    return _devices.get(key) or _devices.setdefault(key, SyclDevice(queue))
+
+
+class UsmArray(Array):
+    """A `usm_ndarray`, or a dpnp array."""
+
+    __slots__ = ("memory", "offset", "usm")
+
+    def __init__(self, array: Any) -> None:
+        usm = self.usm = array.get_array() if hasattr(array, "get_array") else array
+        self.native, self.shape, self.dtype = array, usm.shape, usm.dtype
+        self.strides = tuple([stride * usm.itemsize for stride in usm.strides])
+        self.address, self.memory = usm._pointer, usm.usm_data
+        offset = self.address - self.memory._pointer
+        self.offset = ctypes.c_int64(offset) if offset else _NO_OFFSET
+        self.queue = usm.sycl_queue
+        self.device = device_of(self.queue)
+
+    @property
+    def is_writable(self) -> bool:
+        return bool(self.usm.flags.writable)
+
+    def new(self, shape: Shape, dtype: np.dtype, order: Order | None) -> Array:
+        try:
+            usm = type(self.usm)(
+                shape, dtype, dense_strides(shape, 1, order) if order else None,
+                buffer=self.usm.usm_type, buffer_ctor_kwargs={"queue": self.queue},
+            )  # fmt: skip
+        except dpctl.memory.USMAllocationError as error:
+            size = math.prod(shape) * dtype.itemsize
+            raise MemoryError(f"{self.device.name} has no room for {size} bytes") from error
+        return UsmArray(usm if self.native is self.usm else sys.modules["dpnp"].asarray(usm))
+
+    def download(self) -> np.ndarray:
+        self.device.mark(self.queue).wait()
+        return tensor_module().asnumpy(self.usm)  # type: ignore[no-any-return]
+
+    def assign(self, values: np.ndarray) -> None:
+        self.usm[...] = self.device.upload(values, self.queue)
+
+
+@functools.cache
+def default_devices() -> list[SyclDevice]:
+    """One for each device, the default first, on the queue that dpctl itself uses for it."""
+    natives = sorted(dpctl.get_devices(), key=lambda native: -native.default_selector_score)
+    return [device_of(dpctl.get_device_cached_queue(native)) for native in natives]
+
+
+def place_of_native(thing: Any) -> tuple[SyclDevice, Any]:
+    """From dpctl's queue, its device, or an array's `.device`."""
+    queue = getattr(thing, "sycl_queue", thing)
+    if not isinstance(queue, dpctl.SyclQueue):
+        queue = dpctl.get_device_cached_queue(queue)
+    return device_of(queue), queue

@@ -1,0 +1,50 @@
+"""Code for SYCL devices, within what any SPIR-V consumer accepts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from llvmlite import ir
+
+from ...lang.control import loop
+from ...lang.target import Target
+from ...lang.trace import current
+from ...lang.values import FLOAT32, INT64, Value, cast, llvm_type, minimum
+
+BODY = "body"
+GLOBAL_MEMORY = 1
+
+
+@dataclass(frozen=True)
+class SpirvTarget(Target):
+    """The function is `void(work-item, *allocations, *byte offsets, *scalars)`.
+
+    dpctl passes whole allocations, so a view needs an offset. Each compiler adds the entry point.
+    """
+
+    def define(self, module: ir.Module, arrays: int, scalars: Sequence[ir.Type]) -> ir.Function:
+        word, pointer = llvm_type(INT64), ir.IntType(8).as_pointer(GLOBAL_MEMORY)
+        parameters = [word, *[pointer] * arrays, *[word] * arrays, *scalars]
+        function = ir.Function(module, ir.FunctionType(ir.VoidType(), parameters), BODY)
+        function.calling_convention = "spir_func"
+        function.attributes.add("alwaysinline")
+        return function
+
+    def receive(self, arrays: int, scalars: Sequence[ir.Type]) -> tuple[Any, Any]:
+        builder = current().builder
+        given = builder.function.args[1:]
+        pairs = zip(given[:arrays], given[arrays:], strict=False)
+        return [builder.gep(base, [offset]) for base, offset in pairs], given[2 * arrays :]
+
+    def work_items(self, begin: Value, end: Value, batch: Value) -> Iterator[Value]:
+        work_item = Value(INT64, current().builder.function.args[:1])
+        first = begin + cast(work_item, begin.dtype) * batch
+        return loop(first, minimum(first + batch, end))
+
+    def library_call(self, name: str, arguments: Sequence[Value]) -> Value:
+        dtype, scalars = arguments[0].dtype, [argument.scalar for argument in arguments]
+        symbol = f"_Z{len(name)}{name}" + ("f" if dtype == FLOAT32 else "d") * len(scalars)
+        call = current().call(symbol, llvm_type(dtype), *scalars, convention="spir_func")
+        return Value(dtype, [call])
