@@ -1,0 +1,134 @@
+"""Average pooling of floats and of integers, and its gradient."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ..lang import (
+    Buffer,
+    Extent,
+    Format,
+    Number,
+    Span,
+    Value,
+    any_lane,
+    cast,
+    clamp,
+    decode,
+    device,
+    is_known,
+    isfinite,
+    kernel,
+    quotient,
+    where,
+)
+from .gathering import Gather
+from .reductions import Divisor, sum_of
+from .tiling import Tap
+from .windows import Pool, Window
+
+_HEADROOM = 2.0**64  # more than any window has taps; a power of two, so scaling does not round
+
+
+@kernel
+def avg_pool(item: Value, x: Buffer, y: Buffer, pool: Pool, divisor: Divisor) -> None:
+    real = x.format.real
+    for window, total in pool.reduce(item, sum_of(lambda tap: x[tap], real)):
+        count = divisor.at(window.position, real)
+        mean = total / count
+        if x.format.name != "float16" and any_lane(~isfinite(total)):
+            mean = where(isfinite(total), mean, mean_of_huge(window, lambda tap: x[tap], real, count))
+        y[window] = mean
+
+
+def mean_of_huge(window: Window, term: Callable[[Tap], Value], real: np.dtype, count: Value) -> Value:
+    """A mean whose plain sum overflows."""
+    scaled = window.reduce_slowly(sum_of(lambda tap: term(tap) * (1 / _HEADROOM), real))
+    return scaled / count * _HEADROOM
+
+
+@kernel
+def integer_avg_pool(
+    item: Value,
+    x: Buffer,
+    y: Buffer | None,
+    sums: Buffer | None,
+    pool: Pool,
+    divisor: Divisor,
+    source: Format,
+    wide: np.dtype,
+) -> None:
+    """Exact sums, for a later stage, or the means, or both. `x` may hold an earlier stage's sums."""
+    zero_point = 0 if x.format.scale is None else cast(x.format.zero_point, wide)
+    for window, total in pool.reduce(item, sum_of(lambda t: cast(x.bits(t), wide) - zero_point, wide)):
+        if sums is not None:
+            sums[window] = total
+        if y is None:
+            pass
+        elif y.then or y.format.scale is not None:
+            real = cast(total, source.real) if source.scale is None else source.dequantize(total)
+            y[window] = real / divisor.at(window.position, source.real)
+        else:
+            y[window] = _rounded_mean(total, window, divisor, source)
+
+
+@device
+def _rounded_mean(total: Value, window: Window, divisor: Divisor, source: Format) -> Value:
+    """`total / count` with halves away from zero, in the steps and the range of `source`."""
+    is_signed = source.storage.kind == "i" or source.scale is not None
+    size, usual = abs(total) if is_signed else total, divisor.usual
+    if is_known(usual) and window.is_whole(divisor.axes):
+        mean = quotient(size + usual // 2, usual)
+    else:
+        count = divisor.at(window.position, total.dtype)
+        divide = _small_quotient if source.storage.itemsize <= 2 else quotient
+        mean = divide(size + (count >> 1), count)
+    mean = where(total < 0, -mean, mean) if is_signed else mean
+    mean = mean if source.scale is None else mean + cast(source.zero_point, total.dtype)
+    limits = np.iinfo(source.storage)
+    return clamp(mean, int(limits.min), int(limits.max))  # a divisor_override can be small
+
+
+def _small_quotient(a: Value, b: Value) -> Number:
+    """Vectors have no integer division. A float32 one is at most 1 off for 16-bit quotients."""
+    guess = cast(cast(a, "f4") / cast(b, "f4"), a.dtype)
+    rest = a - guess * b
+    return where(rest < 0, guess - 1, where(rest >= b, guess + 1, guess))
+
+
+@kernel
+def avg_pool_grad(item: Value, grad: Buffer, dx: Buffer, gather: Gather, divisor: Divisor) -> None:
+    real = grad.format.real
+
+    def share(window: Tap, _: Span) -> Value:
+        return grad[window] / divisor.at(window.position, real)
+
+    for place, total in gather.sums(item, share, real):
+        dx[place] = total
+
+
+@kernel
+def avg_pool_grad_at_stride_one(
+    item: Value, grad: Buffer, dx: Buffer, mirrored: Pool, divisor: Divisor
+) -> None:
+    """The windows that cover an input then form a window themselves, so every variant applies."""
+    real = grad.format.real
+
+    def share(window: Tap) -> Value:
+        return grad[window] * divisor.reciprocal_at(window.position, real)
+
+    for place, total in mirrored.reduce(item, sum_of(share, real)):
+        dx[place] = total
+
+
+@kernel
+def global_avg_pool_grad(
+    item: Value, grad: Buffer, dx: Buffer, grid: Extent, pixels: Value, count: Value, lanes: int, granule: int
+) -> None:
+    """For images of one channel, whose lanes are all the same number."""
+    image, group = decode(item, [grid])
+    first = group * lanes
+    place = Span(image * pixels + first, lanes, high=pixels - first, granule=granule)
+    dx[place] = grad[image] / count

@@ -1,0 +1,85 @@
+"""Max pooling, its indices, and its first and second gradients."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ..lang import Buffer, Number, Span, Value, cast, current, device, full, isnan, kernel, where
+from .gathering import Gather
+from .reductions import highest
+from .tiling import Tap, row_major
+from .windows import Pool, Window
+
+
+@kernel
+def max_pool(item: Value, x: Buffer, y: Buffer, pool: Pool) -> None:
+    for window, rank in pool.reduce(item, highest(x, x.bits)):
+        y.copy_bits(window, x.format.unrank(rank), x.format)
+
+
+@kernel
+def min_pool(item: Value, x: Buffer, y: Buffer, pool: Pool) -> None:
+    form = x.format
+    for window, rank in pool.reduce(item, highest(x, lambda tap: form.flipped(x.bits(tap)))):
+        lowest = form.flipped(form.unrank(rank))
+        y.copy_bits(window, form.unrank(form.rank(lowest)), form)  # flipping has negated NaN
+
+
+@device
+def at_first_maximum(
+    window: Window, x: Buffer, label: Callable[[Tap], Number], dtype: np.dtype
+) -> Value:
+    """The label of each window's first NaN, or else of its first maximum."""
+    form, lanes = x.format.unscaled, window.pool.width
+    best = full(form.lowest, form.real if form.is_float else form.storage, lanes)
+    found = full(0, dtype, lanes)
+    # Going backward, a tie replaces the best, and so even a window of -inf finds a tap.
+    for tap in window.taps(backward=True):
+        value = form.decode(x.bits(tap))
+        wins = ((value >= best) | isnan(value)) & tap.inside
+        best = where(wins, value, best)
+        found = where(wins, cast(label(tap), dtype), found)
+    return found
+
+
+@kernel
+def max_pool_with_indices(item: Value, x: Buffer, y: Buffer, indices: Buffer, pool: Pool) -> None:
+    index = current().coordinate
+    sizes = [cast(axis.size, index) for axis in pool.axes]
+
+    def flat_position(tap: Tap) -> Number:
+        return row_major([cast(i, index) for i in tap.position], sizes)
+
+    window = pool.window(item)
+    indices[window] = at_first_maximum(window, x, flat_position, index)
+    y.copy_bits(window, x.format.unrank(window.reduce(highest(x, x.bits))), x.format)
+
+
+@kernel
+def winning_taps(item: Value, x: Buffer, winners: Buffer, pool: Pool) -> None:
+    """The gradient's workspace: the number of each window's winning tap, mostly in one byte."""
+    window, dtype = pool.window(item), _tap_type(winners)
+    winners[window] = at_first_maximum(window, x, lambda tap: tap.number(dtype), dtype)
+
+
+@kernel
+def max_pool_grad(item: Value, winners: Buffer, grad: Buffer, dx: Buffer, gather: Gather) -> None:
+    def share(window: Tap, _: Span) -> Value:
+        winner = cast(winners.unmasked(window), _tap_type(winners))
+        return where(winner == window.number(winner.dtype), grad[window], 0)
+
+    for place, total in gather.sums(item, share, grad.format.real):
+        dx[place] = total
+
+
+@kernel
+def max_pool_grad_grad(item: Value, x: Buffer, grad_grad: Buffer, y: Buffer, pool: Pool) -> None:
+    window = pool.window(item)
+    y.write_bits(window, at_first_maximum(window, x, grad_grad.bits, y.format.storage))
+
+
+def _tap_type(winners: Buffer) -> np.dtype:
+    """In registers, tap numbers are as wide as the floats that they are chosen with."""
+    return np.promote_types(winners.format.storage, np.int32)
