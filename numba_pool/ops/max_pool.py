@@ -1,0 +1,84 @@
+"""Checks and plans for max pooling and its gradients."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..kernels import max_pool as kernels
+from ..lang import Buffer
+from . import checks, tilings
+from .geometry import Geometry
+from .methods import Extreme
+from .operation import ArraySpec, Operation
+from .params import quantizations
+from .planner import Planner, quantized
+from .stages import reads_of, reduce_windows
+from .windowed import Windowed, WindowSpec
+
+
+def with_scales(planner: Planner, quant: Any, out_quant: Any) -> tuple[Buffer, Buffer]:
+    """The input and the result. The result has a scale only if it is not just the input's steps."""
+    x, y = quantized(planner.inputs[0], quant), planner.results[0]
+    return x, quantized(y, out_quant) if y.then or out_quant != quant else y
+
+
+def describe_max(x: ArraySpec, spec: WindowSpec, return_indices: Any, *quant: Any) -> Operation:
+    checks.dtype("x", x.dtype, checks.ORDERED, "max pooling")
+    windowed, quant = Windowed.of("x", x.shape, spec), quantizations(x.dtype, *quant)
+    results = [ArraySpec(windowed.out_shape, x.dtype)]
+    if checks.flag("return_indices", return_indices):
+        results.append(ArraySpec(windowed.out_shape, np.int64))
+
+    def plan(planner: Planner, geometry: Geometry) -> None:
+        x, y = with_scales(planner, *quant)
+        x = x if y.format.scale else planner.inputs[0]
+        if len(results) == 1:
+            return reduce_windows(planner, geometry, Extreme(kernels.max_pool, x.format), x, y)
+        pool, items = tilings.windows(planner, geometry, x)
+        arguments = x, y, planner.results[1], pool
+        planner.launch(kernels.max_pool_with_indices, items, *arguments, reads=reads_of(geometry))
+
+    return windowed.operation(results, plan)
+
+
+def describe_max_grad(x: ArraySpec, grad: ArraySpec, spec: WindowSpec) -> Operation:
+    checks.dtype("x", x.dtype, checks.FLOATS, "a gradient")
+    windowed = Windowed.of("x", x.shape, spec)
+    checks.matches("grad", grad, ArraySpec(windowed.out_shape, x.dtype), "the pooled x")
+
+    def plan(planner: Planner, geometry: Geometry) -> None:
+        geometry, (x, grad) = geometry.simplified(), planner.inputs
+        winners = planner.scratch(geometry.outputs, tap_number_dtype(geometry.taps))
+        plan_winners(planner, geometry, x, winners)
+        plan_scatter(planner, geometry, winners, grad, planner.results[0])
+
+    return windowed.operation([x], plan)
+
+
+def tap_number_dtype(taps: int) -> np.dtype:
+    return np.dtype("u1" if taps <= 256 else "i4" if taps < 1 << 30 else "i8")
+
+
+def plan_winners(planner: Planner, geometry: Geometry, x: Buffer, winners: Buffer) -> None:
+    pool, items = tilings.windows(planner, geometry, x)
+    planner.launch(kernels.winning_taps, items, x, winners, pool, reads=reads_of(geometry))
+
+
+def plan_scatter(planner: Planner, geometry: Geometry, winners: Buffer, grad: Buffer, dx: Buffer) -> None:
+    gather, items = tilings.gathering(planner, geometry, dx)
+    planner.launch(kernels.max_pool_grad, items, winners, grad, dx, gather, reads=reads_of(geometry))
+
+
+def describe_max_grad_grad(x: ArraySpec, grad_grad: ArraySpec, spec: WindowSpec) -> Operation:
+    checks.dtype("x", x.dtype, checks.FLOATS, "a gradient")
+    windowed = Windowed.of("x", x.shape, spec)
+    checks.matches("grad_grad", grad_grad, x, "x")
+
+    def plan(planner: Planner, geometry: Geometry) -> None:
+        pool, items = tilings.windows(planner, geometry.simplified(), planner.inputs[0])
+        arguments = *planner.inputs, *planner.results, pool
+        planner.launch(kernels.max_pool_grad_grad, items, *arguments, reads=reads_of(geometry))
+
+    return windowed.operation([ArraySpec(windowed.out_shape, x.dtype)], plan)

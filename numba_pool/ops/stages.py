@@ -1,0 +1,126 @@
+"""Reducing windows in one launch or several.
+
+A global pool folds its images first, and a deep 3-D window is reduced along its planes first. Both
+leave partial results in small scratch arrays, which the same kernel then reduces again.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import numpy as np
+
+from ..kernels.axes import Axis
+from ..kernels.folding import Folding
+from ..lang import Buffer, Const, Extent
+from . import tilings
+from .geometry import Geometry, unpooled
+from .planner import Planner
+
+_CPU_SLAB_BYTES = 4 << 20  # scratch between two passes, small enough to stay in a cache
+_GPU_SLAB_BYTES = 24 << 20
+_FOLDED_ROWS = 32
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One launch of a reduction."""
+
+    x: Buffer
+    y: Buffer
+    pool: Any
+    items: range | int
+    reads: int
+    taps: int = 0  # if a later stage follows: the most elements that go into one result
+    earlier_taps: int = 1  # the same, for all earlier stages together
+    count: int | None = None  # the elements in the whole window, if that is one number
+
+
+class Method(Protocol):
+    """A kind of reduction."""
+
+    can_fold: bool
+
+    def partial_dtype(self, planner: Planner, geometry: Geometry, x: Buffer) -> np.dtype: ...
+
+    def launch(self, planner: Planner, geometry: Geometry, stage: Stage) -> None: ...
+
+
+def reduce_windows(planner: Planner, geometry: Geometry, method: Method, x: Buffer, y: Buffer) -> None:
+    geometry, dtype = geometry.simplified(), method.partial_dtype(planner, geometry, x)
+    if planner.specializes and method.can_fold and geometry.is_global:
+        stages = _folded(planner, geometry, x, y, dtype)
+    elif planner.specializes and _is_deep(geometry):
+        stages = _planes_first(planner, geometry, x, y, dtype)
+    else:
+        stages = iter([single_stage(planner, geometry, x, y)])
+    for stage in stages:
+        method.launch(planner, geometry, stage)
+
+
+def single_stage(planner: Planner, geometry: Geometry, x: Buffer, y: Buffer) -> Stage:
+    return Stage(x, y, *tilings.reducing(planner, geometry, x), reads_of(geometry))
+
+
+def reads_of(geometry: Geometry) -> int:
+    return geometry.outputs * math.prod(min(axis.window, axis.size) for axis in geometry.axes)
+
+
+def _folded(planner: Planner, geometry: Geometry, x: Buffer, y: Buffer, dtype: np.dtype) -> Iterator[Stage]:
+    batch, pixels, channels, earlier = geometry.batch, geometry.pixels, geometry.channels, 1
+    is_gpu = planner.device.is_gpu
+    # A row has enough pixels to fill whole vectors, and on a GPU whole cache lines.
+    row_pixels = 1 if channels >= 32 else 64 // math.gcd(channels, 64) if channels < 4 else 16
+    longest = 4096 if channels == 1 and not is_gpu else max(64, 2 * row_pixels)
+    while pixels > longest:
+        length, row_length = pixels * channels, row_pixels * channels
+        out_rows = -(-length // (row_length * _FOLDED_ROWS))
+        rows = -(-length // (row_length * out_rows))
+        lanes = tilings.channel_lanes(planner, row_length, x)
+        groups, granule = -(-row_length // lanes), planner.granule(lanes, length, row_length)
+        grid = Extent.of(out_rows), Extent.of(groups)
+        folding = Folding(length, row_length, rows, grid, Const(lanes), granule, row_pixels > 1)
+        partial = planner.scratch(batch * out_rows * row_length, dtype)
+        yield Stage(x, partial, folding, batch * out_rows * groups, 0, rows, earlier)
+        x, pixels, earlier = partial, out_rows * row_pixels, earlier * rows
+    whole = Geometry(batch, (Axis(pixels, 1, pixels, 1 << 20),), channels)  # never unrolled
+    yield replace(single_stage(planner, whole, x, y), earlier_taps=earlier, count=geometry.pixels)
+
+
+def _is_deep(geometry: Geometry) -> bool:
+    planes = geometry.axes[0]
+    return len(geometry.axes) == 3 and planes.window > 3 * planes.stride and geometry.taps >= 64
+
+
+def _planes_first(planner: Planner, geometry: Geometry, x: Buffer, y: Buffer, dtype: np.dtype) -> Iterator[Stage]:
+    planes, rows, cols = geometry.axes
+    plane_size, plane_count = rows.size * cols.size * geometry.channels, geometry.batch * planes.out
+    along_planes = Geometry(geometry.batch, (planes,), plane_size)
+    in_planes = geometry.with_axes(unpooled(planes.out), rows, cols)
+    first = Stage(x, y, *tilings.windows(planner, along_planes, x), 0, taps=planes.window)
+    for slab, part, share in slabs(planner, plane_count, plane_size, dtype):
+        second = single_stage(planner, in_planes, part, y)
+        reads = len(slab) * plane_size * (planes.window + cols.window)
+        yield replace(first, y=part, items=share(first.items), reads=reads)
+        yield replace(second, items=share(second.items), reads=reads, earlier_taps=planes.window)
+
+
+def slabs(planner: Planner, count: int, size: int, dtype: np.dtype) -> Iterator[tuple[range, Buffer, Any]]:
+    """Walk an intermediate array of `count` parts of `size` elements through one small scratch.
+
+    Yields some parts' numbers, the buffer that holds them, and a function that cuts a launch over
+    all parts down to those.
+    """
+    budget = _GPU_SLAB_BYTES if planner.device.is_gpu else _CPU_SLAB_BYTES
+    at_once = min(max(budget // (size * dtype.itemsize), 1), count)
+    scratch = planner.scratch(at_once * size, dtype)
+    for first in range(0, count, at_once):
+        slab = range(first, min(first + at_once, count))
+
+        def share(items: int, slab: range = slab) -> range:
+            return range(slab.start * items // count, slab.stop * items // count)
+
+        yield slab, replace(scratch, origin=first * size), share

@@ -1,0 +1,84 @@
+"""`max_unpool`."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..backends.base import Array, Device
+from ..kernels import copying, unpool
+from ..lang import Buffer, Const, Extent, Kernel
+from . import checks
+from .copying import usable
+from .layout import Layout
+from .operation import ArraySpec, Operation
+from .planner import Planner
+from .prepared import run
+
+
+def max_unpool(
+    y: Any, indices: Any, input_shape: Any, *, layout: str | None = None, out: Any = None, then: Any = None
+) -> Any:
+    """Scatter `y` into zeros at `indices`. Of equal indices, the last in row-major order wins."""
+    return run(_describe, {"y": y, "indices": indices}, (input_shape, layout), out, then, layout)
+
+
+def _describe(y: ArraySpec, indices: ArraySpec, input_shape: Any, layout: Any) -> Operation:
+    checks.dtype("y", y.dtype, checks.ORDERED, "max_unpool")
+    checks.dtype("indices", indices.dtype, checks.INTEGER_NAMES, "max_unpool")
+    checks.matches("indices", ArraySpec(indices.shape, y.dtype), y, "y")
+    result = ArraySpec(checks.shape("input_shape", input_shape), y.dtype)
+    source, target = Layout.of("y", y.shape, layout), Layout.of("input_shape", result.shape, layout)
+    if len(y.shape) != len(result.shape) or source.shape(target.spatial) != result.shape:
+        raise ValueError(f"input_shape {result.shape} and y's shape {y.shape} differ in rank, batch or channels")
+    pixels = math.prod(target.spatial)
+
+    def plan(planner: Planner) -> None:
+        (y, indices), (linked,) = planner.inputs, planner.results
+        x = planner.scratch(linked.size, result.dtype) if linked.then else linked
+        is_last = planner.order[-1] == source.channel_axis
+        counts = math.prod(source.spatial), source.channels if is_last else 1
+        shape = unpool.Scatter(*map(Extent.of, counts), pixels)  # type: ignore[call-arg, arg-type]
+        flags = planner.scratch(source.batch * source.channels, np.uint8)
+        _flat(planner, copying.fill_with_zeros, x)
+        _flat(planner, copying.fill_with_zeros, flags)
+        planner.launch(unpool.scatter, y.size, y, indices, x, shape)
+        planner.launch(unpool.flag_losers, y.size, y, indices, x, flags, shape)
+        planner.launch(unpool.scatter_in_order, flags.size, y, indices, x, flags, shape)
+        if linked.then:  # steps apply to the zeros too, so they cannot ride on the scatter
+            _flat(planner, copying.apply_steps, x, linked)
+
+    def check(arrays: Sequence[Array]) -> None:
+        _check_range(arrays[1], pixels)
+
+    return Operation((result,), plan, source.orders, source.channel_axis, check=check)
+
+
+def _flat(planner: Planner, kernel: Kernel, *buffers: Buffer) -> None:
+    size, lanes = buffers[0].size, Const(planner.tuning.lanes or planner.native_lanes(buffers[0]))
+    planner.launch(kernel, -(-size // lanes), *buffers, lanes, planner.granule(lanes, size))
+
+
+@functools.lru_cache(maxsize=256)
+def _range_launches(device: Device, indices: ArraySpec, limit: int) -> list[Any]:
+    planner = Planner(device, [indices, ArraySpec((1,), np.uint8)], is_aligned=False)
+    given, flag = planner.buffer(0), planner.buffer(1)
+    _flat(planner, copying.fill_with_zeros, flag)
+    planner.launch(unpool.flag_out_of_range, given.size, given, flag, limit)
+    return planner.bind()
+
+
+def _check_range(indices: Array, limit: int) -> None:
+    flag, spec = indices.new((1,), np.dtype(np.uint8), None), ArraySpec(indices.shape, indices.dtype)
+    indices.device.run(_range_launches(indices.device, spec, limit), [indices, flag], True)
+    if flag.download()[0]:
+        values = usable(indices, tuple(range(len(indices.shape)))).download()
+        is_bad = (values < 0) | (values.astype(np.uint64) >= limit)
+        place = tuple(map(int, np.unravel_index(is_bad.argmax(), values.shape)))
+        raise ValueError(
+            f"indices must be from 0 to {limit - 1} for this input_shape, but indices{list(place)} is {values[place]}"
+        )
