@@ -3,14 +3,39 @@
 from . import elementwise, lang
 from .backends import CompilerError, Device, DeviceUnavailableError, Event
 from .lang import KernelError, kernel
-from .ops.adaptive import (adaptive_avg_pool, adaptive_avg_pool_grad, adaptive_max_pool, adaptive_max_pool_grad, global_avg_pool, global_l2_pool, global_max_pool)
+from .ops.adaptive import (
+    adaptive_avg_pool,
+    adaptive_avg_pool_grad,
+    adaptive_max_pool,
+    adaptive_max_pool_grad,
+    global_avg_pool,
+    global_l2_pool,
+    global_max_pool,
+)
 from .ops.devices import devices, options, to_device, to_numpy
 from .ops.lrn import local_response_norm, local_response_norm_grad
 from .ops.operation import ArraySpec
 from .ops.params import Pool3DParams, Quantization
 from .ops.planner import Tuning
-from .ops.pooling import (avg_pool, avg_pool_grad, l2_pool, l2_pool_grad, lp_pool, lp_pool_grad, max_pool, max_pool_grad, max_pool_grad_grad)
-from .ops.pooling3d import (avg_pool3d, avg_pool3d_grad, l2_pool3d, max_pool3d, max_pool3d_grad, max_pool3d_grad_grad)
+from .ops.pooling import (
+    avg_pool,
+    avg_pool_grad,
+    l2_pool,
+    l2_pool_grad,
+    lp_pool,
+    lp_pool_grad,
+    max_pool,
+    max_pool_grad,
+    max_pool_grad_grad,
+)
+from .ops.pooling3d import (
+    avg_pool3d,
+    avg_pool3d_grad,
+    l2_pool3d,
+    max_pool3d,
+    max_pool3d_grad,
+    max_pool3d_grad_grad,
+)
 from .ops.prepared import Prepared, prepare
 from .ops.queues import Queue, Range, parallel_for, windowed_operator
 from .ops.sliced import SlicedTensor, from_sliced, reshape, to_sliced

@@ -39,11 +39,15 @@ def avg_pool(item: Value, x: Buffer, y: Buffer, pool: Pool, divisor: Divisor) ->
         count = divisor.at(window.position, real)
         mean = total / count
         if x.format.name != "float16" and any_lane(~isfinite(total)):
-            mean = where(isfinite(total), mean, mean_of_huge(window, lambda tap: x[tap], real, count))
+            mean = where(
+                isfinite(total), mean, mean_of_huge(window, lambda tap: x[tap], real, count)
+            )
         y[window] = mean
 
 
-def mean_of_huge(window: Window, term: Callable[[Tap], Value], real: np.dtype, count: Value) -> Value:
+def mean_of_huge(
+    window: Window, term: Callable[[Tap], Value], real: np.dtype, count: Value
+) -> Value:
     """A mean whose plain sum overflows."""
     scaled = window.reduce_slowly(sum_of(lambda tap: term(tap) * (1 / _HEADROOM), real))
     return scaled / count * _HEADROOM
@@ -62,7 +66,9 @@ def integer_avg_pool(
 ) -> None:
     """Exact sums, for a later stage, or the means, or both. `x` may hold an earlier stage's sums."""
     zero_point = 0 if x.format.scale is None else cast(x.format.zero_point, wide)
-    for window, total in pool.reduce(item, sum_of(lambda t: cast(x.bits(t), wide) - zero_point, wide)):
+    for window, total in pool.reduce(
+        item, sum_of(lambda t: cast(x.bits(t), wide) - zero_point, wide)
+    ):
         if sums is not None:
             sums[window] = total
         if y is None:
@@ -125,7 +131,14 @@ def avg_pool_grad_at_stride_one(
 
 @kernel
 def global_avg_pool_grad(
-    item: Value, grad: Buffer, dx: Buffer, grid: Extent, pixels: Value, count: Value, lanes: int, granule: int
+    item: Value,
+    grad: Buffer,
+    dx: Buffer,
+    grid: Extent,
+    pixels: Value,
+    count: Value,
+    lanes: int,
+    granule: int,
 ) -> None:
     """For images of one channel, whose lanes are all the same number."""
     image, group = decode(item, [grid])

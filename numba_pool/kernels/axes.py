@@ -90,7 +90,11 @@ class Axis:
         is_static = all(map(is_known, (t, self.window, self.dilation, self.before, self.after)))
         if not is_static or t * self.dilation < self.before:
             i, inside = maximum(i, 0), i >= 0
-        if not is_static or (self.ceil_mode and t > 0) or t * self.dilation >= self.span - self.after:
+        if (
+            not is_static
+            or (self.ceil_mode and t > 0)
+            or t * self.dilation >= self.span - self.after
+        ):
             i, inside = minimum(i, self.size - 1), inside & (i < self.size)
         return AxisTap(t, i, inside)
 

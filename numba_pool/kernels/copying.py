@@ -28,4 +28,6 @@ def strided_copy(
 ) -> None:
     position = decode(item, grid)
     source = sum(i * stride for i, stride in zip(position, x_strides, strict=True))
-    y.write_bits(sum(i * stride for i, stride in zip(position, y_strides, strict=True)), x.bits(source))
+    y.write_bits(
+        sum(i * stride for i, stride in zip(position, y_strides, strict=True)), x.bits(source)
+    )

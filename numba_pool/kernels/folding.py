@@ -56,7 +56,9 @@ class Fold:
         def term(row: Value) -> Value:
             start = first + row * folding.row_length
             high = folding.length - start if folding.is_ragged else None
-            span = Span(self.image * folding.length + start, folding.lanes, None, high, folding.granule)
+            span = Span(
+                self.image * folding.length + start, folding.lanes, None, high, folding.granule
+            )
             value = reduction.term(Tap(span, (), ()))
             return value if span.is_whole else reduction.only_where(span.mask(), value)
 

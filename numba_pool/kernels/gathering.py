@@ -110,7 +110,11 @@ class _Inputs:
         return combine_all(operator.add, terms or [full(0, self.dtype, gather.width)])  # type: ignore[no-any-return]
 
     def _window(self, along: tuple[AxisTap, ...]) -> Tap:
-        gather, axis, outer = self.gather, self.gather.axes[-1], along[: len(self.gather.outer_axes)]
+        gather, axis, outer = (
+            self.gather,
+            self.gather.axes[-1],
+            along[: len(self.gather.outer_axes)],
+        )
         outs, position = [axis.out for axis in gather.axes], [cover.position for cover in outer]
         start = gather.offset(outs, self.image, position, self.channel)
         if gather.columns:

@@ -45,7 +45,9 @@ class Reduction:
         return where(inside, value, self.identity)
 
     @device
-    def over(self, first: Number, stop: Number, lanes: int, term: Callable[[Value], Value]) -> Value:
+    def over(
+        self, first: Number, stop: Number, lanes: int, term: Callable[[Value], Value]
+    ) -> Value:
         """Combine `term(t)` for `first <= t < stop`, in a run-time loop."""
         total = lost = empty = full(self.identity, self.dtype, lanes)
         if self.combine is not operator.add or self.dtype.kind != "f":

@@ -87,7 +87,9 @@ class SlicedBias:
 
     def __call__(self, value: Value, span: Span) -> Value:
         channels = _channels(span, self.slice_size)
-        return value + cast(self.values[where(channels < self.values.size, channels, 0)], value.dtype)
+        return value + cast(
+            self.values[where(channels < self.values.size, channels, 0)], value.dtype
+        )
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,9 @@ def mode_of_few(item: Value, x: Buffer, y: Buffer, pool: Pool) -> None:
     taps = list(window.taps())
     counts = [cast(tap.inside, count_type) for tap in taps]
     for (n, tap), (_, later) in itertools.combinations(enumerate(taps), 2):
-        counts[n] = where((x.bits(tap) == x.bits(later)) & tap.inside & later.inside, counts[n] + 1, counts[n])
+        counts[n] = where(
+            (x.bits(tap) == x.bits(later)) & tap.inside & later.inside, counts[n] + 1, counts[n]
+        )
     best, most = x.bits(taps[0]), counts[0]
     for tap, count in zip(taps[1:], counts[1:], strict=True):
         wins = (count > most) | ((count == most) & (x.bits(tap) < best))

@@ -170,11 +170,15 @@ class Window:
             elif unroll and axis.is_unrolled:
                 taps = self._unrolled_taps(n)
             else:
-                return reduction.over(*axis.reach(o), lanes, lambda t: below((*along, axis.tap(o, t))))
+                return reduction.over(
+                    *axis.reach(o), lanes, lambda t: below((*along, axis.tap(o, t)))
+                )
             terms = [below((*along, tap._replace(inside=True))) for tap in taps]
             # Without dilation, a tap in the padding has been moved onto another of the same window.
             if not (reduction.ignores_repeats and is_known(axis.dilation) and axis.dilation == 1):
-                terms = [reduction.only_where(t.inside, v) for t, v in zip(taps, terms, strict=True)]
+                terms = [
+                    reduction.only_where(t.inside, v) for t, v in zip(taps, terms, strict=True)
+                ]
             return combine_all(reduction.combine, terms)  # type: ignore[no-any-return]
 
         return below(())

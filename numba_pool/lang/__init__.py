@@ -9,7 +9,19 @@ from .maths import exp, floor, fma, isfinite, isnan, positive_power, sqrt
 from .memory import Buffer, Span
 from .rewrite import device
 from .trace import KernelError, current
-from .values import Number, Value, cast, clamp, full, is_known, maximum, minimum, quotient, view, where
+from .values import (
+    Number,
+    Value,
+    cast,
+    clamp,
+    full,
+    is_known,
+    maximum,
+    minimum,
+    quotient,
+    view,
+    where,
+)
 
 __all__ = [
     "Buffer", "Const", "Extent", "Format", "Kernel", "KernelError", "Number", "Span", "Value",

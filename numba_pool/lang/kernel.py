@@ -81,7 +81,9 @@ def specialize(
     dtypes = tuple(types[type(s)] if type(s) in types else s.dtype for s in scalars)
     few_items = items.stop <= 1 << 31
     read = None if is_ours(kernel.function.__globals__) else fingerprint(kernel.function, form)
-    signature = Signature(kernel, target, form, dtypes, len(slots), real, is_narrow, few_items, read)
+    signature = Signature(
+        kernel, target, form, dtypes, len(slots), real, is_narrow, few_items, read
+    )
     return signature, slots, scalars
 
 
@@ -117,7 +119,9 @@ def _trace_once(signature: Signature, learned: Learned) -> Traced:
         pointers, given = iter(addresses), zip(signature.scalars, values, strict=True)
         scalars = (Value(dtype, [value]) for dtype, value in given)
         begin, end, batch = next(scalars), next(scalars), next(scalars)
-        arguments = rebuild(signature.form, lambda kind: next(pointers if kind is Slot else scalars))
+        arguments = rebuild(
+            signature.form, lambda kind: next(pointers if kind is Slot else scalars)
+        )
         for item in target.work_items(begin, end, batch):
             if signature.kernel.body(item, *arguments) is not None:
                 raise KernelError("a kernel returns nothing: it writes to its arrays")

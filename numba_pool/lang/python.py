@@ -92,7 +92,8 @@ def for_ufunc(function: Any) -> Callable[..., Any]:
 
 def _holds_values(arguments: Iterable[Any]) -> bool:
     return any(
-        _holds_values(a) if isinstance(a, (tuple, list)) else isinstance(a, Value) for a in arguments
+        _holds_values(a) if isinstance(a, (tuple, list)) else isinstance(a, Value)
+        for a in arguments
     )
 
 

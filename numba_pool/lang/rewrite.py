@@ -131,7 +131,9 @@ class _Rewriter(ast.NodeTransformer):
         return _expression(f"{_CONTROL}.choose(_0, lambda: _1, lambda: _2)", node, *holes)
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
-        arms = "lambda: _1, lambda: _v" if isinstance(node.op, ast.And) else "lambda: _v, lambda: _1"
+        arms = (
+            "lambda: _1, lambda: _v" if isinstance(node.op, ast.And) else "lambda: _v, lambda: _1"
+        )
         template = f"(lambda _v: {_CONTROL}.choose(_v, {arms}))(_0)"
         operands = map(self.visit, node.values)
         return functools.reduce(lambda a, b: _expression(template, node, a, b), operands)

@@ -26,7 +26,9 @@ def _counting(include_pad: Any, override: Any = None) -> Counting:
     return Counting(checks.flag("count_include_pad", include_pad), override)
 
 
-def describe_avg(x: ArraySpec, spec: WindowSpec, include_pad: Any, override: Any, *quant: Any) -> Operation:
+def describe_avg(
+    x: ArraySpec, spec: WindowSpec, include_pad: Any, override: Any, *quant: Any
+) -> Operation:
     checks.dtype("x", x.dtype, checks.AVERAGED, "average pooling")
     windowed, counting = Windowed.of("x", x.shape, spec), _counting(include_pad, override)
     quant = quantizations(x.dtype, *quant)
@@ -50,7 +52,9 @@ def _divisor(planner: Planner, tiling: Any, geometry: Geometry, counting: Counti
     return counting.divisor(planner, tiling, geometry.axes, Const(1))
 
 
-def describe_avg_grad(grad: ArraySpec, input_shape: Any, spec: WindowSpec, *counted: Any) -> Operation:
+def describe_avg_grad(
+    grad: ArraySpec, input_shape: Any, spec: WindowSpec, *counted: Any
+) -> Operation:
     checks.dtype("grad", grad.dtype, checks.FLOATS, "a gradient")
     x = ArraySpec(checks.shape("input_shape", input_shape), grad.dtype)
     windowed, counting = Windowed.of("input_shape", x.shape, spec), _counting(*counted)
@@ -89,10 +93,14 @@ def _norm(p: Any, include_pad: Any) -> PowerMean:
     return PowerMean(exponent, Counting(override=1))
 
 
-def describe_norm(x: ArraySpec, spec: WindowSpec, p: Any, include_pad: Any, *quant: Any) -> Operation:
+def describe_norm(
+    x: ArraySpec, spec: WindowSpec, p: Any, include_pad: Any, *quant: Any
+) -> Operation:
     quant = quantizations(x.dtype, *quant)
     if quant[0] is None:
-        checks.dtype("x", x.dtype, checks.FLOATS, "Lp pooling" if p else "L2 pooling without quant=")
+        checks.dtype(
+            "x", x.dtype, checks.FLOATS, "Lp pooling" if p else "L2 pooling without quant="
+        )
     windowed, method = Windowed.of("x", x.shape, spec), _norm(p, include_pad)
 
     def plan(planner: Planner, geometry: Geometry) -> None:
@@ -102,7 +110,9 @@ def describe_norm(x: ArraySpec, spec: WindowSpec, p: Any, include_pad: Any, *qua
     return windowed.operation([ArraySpec(windowed.out_shape, x.dtype)], plan)
 
 
-def describe_norm_grad(x: ArraySpec, grad: ArraySpec, spec: WindowSpec, p: Any, include_pad: Any) -> Operation:
+def describe_norm_grad(
+    x: ArraySpec, grad: ArraySpec, spec: WindowSpec, p: Any, include_pad: Any
+) -> Operation:
     checks.dtype("x", x.dtype, checks.FLOATS, "a gradient")
     windowed, method = Windowed.of("x", x.shape, spec), _norm(p, include_pad)
     checks.matches("grad", grad, ArraySpec(windowed.out_shape, x.dtype), "the pooled x")

@@ -36,7 +36,9 @@ def copy_into(target: Array, source: Array) -> None:
         np.copyto(target.native, source.native)
     elif source.nbytes:
         itemsize = source.dtype.itemsize
-        word = math.gcd(8, itemsize, source.address, target.address, *source.strides, *target.strides)
+        word = math.gcd(
+            8, itemsize, source.address, target.address, *source.strides, *target.strides
+        )
         strides = [tuple(n // word for n in (*array.strides, word)) for array in (source, target)]
         launches = _launches(source.device, (*source.shape, itemsize // word), word, *strides)
         source.device.run(launches, [source, target], True)
@@ -45,9 +47,20 @@ def copy_into(target: Array, source: Array) -> None:
 @functools.lru_cache(maxsize=256)
 def _launches(device: Device, shape: Shape, word: int, source: Shape, target: Shape) -> list[Any]:
     axes = sorted(range(len(shape)), key=lambda axis: -abs(target[axis]))  # write in order
-    shape, source, target = (tuple(numbers[axis] for axis in axes) for numbers in (shape, source, target))
-    extents = [sum((n - 1) * abs(s) for n, s in zip(shape, strides, strict=True)) + 1 for strides in (source, target)]
+    shape, source, target = (
+        tuple(numbers[axis] for axis in axes) for numbers in (shape, source, target)
+    )
+    extents = [
+        sum((n - 1) * abs(s) for n, s in zip(shape, strides, strict=True)) + 1
+        for strides in (source, target)
+    ]
     planner = Planner(device, [ArraySpec((extent,), f"u{word}") for extent in extents])
-    arguments = planner.buffer(0), planner.buffer(1), tuple(map(Extent.of, shape[1:])), source, target
+    arguments = (
+        planner.buffer(0),
+        planner.buffer(1),
+        tuple(map(Extent.of, shape[1:])),
+        source,
+        target,
+    )
     planner.launch(strided_copy, math.prod(shape), *arguments)
     return planner.bind()

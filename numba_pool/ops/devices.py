@@ -74,13 +74,17 @@ def to_device(x: Any, device: Any) -> Any:
 def host_values(argument: Any) -> Any:
     """A small integer array, wherever it lives, as a list. Anything else is left as it is."""
     interfaces = ("__cuda_array_interface__", "__sycl_usm_array_interface__", "detach")
-    if isinstance(argument, (int, tuple, list)) or not any(hasattr(argument, i) for i in interfaces):
+    if isinstance(argument, (int, tuple, list)) or not any(
+        hasattr(argument, i) for i in interfaces
+    ):
         return argument
     return to_numpy(argument).tolist()
 
 
 @contextmanager
-def options(*, lanes: int | None = None, threads: int | None = None, specialize: bool | None = None) -> Iterator[None]:
+def options(
+    *, lanes: int | None = None, threads: int | None = None, specialize: bool | None = None
+) -> Iterator[None]:
     """Settings for the calling thread, inside a `with` block.
 
     - `lanes`: outputs in a work-item, a power of two up to 64. 1 gives the plain kernels.

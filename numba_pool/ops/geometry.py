@@ -42,7 +42,9 @@ class Geometry:
     @property
     def is_global(self) -> bool:
         """Whether one window holds each whole image."""
-        return all(a.out == 1 and a.dilation == 1 and a.window >= a.before + a.size for a in self.axes)
+        return all(
+            a.out == 1 and a.dilation == 1 and a.window >= a.before + a.size for a in self.axes
+        )
 
     def simplified(self) -> Geometry:
         """Axes at either end that are not pooled join the batch or the channels."""
@@ -130,7 +132,9 @@ def adaptive_axes(sizes: Shape, output_size: Any) -> tuple[Axis, ...]:
     """An entry of None keeps that axis's size."""
     if checks.is_sequence(output_size):
         given = checks.sequence("output_size", output_size, "integers")
-        output_size = [n if o is None else o for o, n in zip(given, sizes, strict=False)] + given[len(sizes) :]
+        output_size = [n if o is None else o for o, n in zip(given, sizes, strict=False)] + given[
+            len(sizes) :
+        ]
     outs = checks.per_axis("output_size", output_size, len(sizes))
     if 0 in sizes or any(n * m > checks.LARGEST_COUNT for n, m in zip(sizes, outs, strict=True)):
         raise ValueError(f"x with spatial shape {sizes} cannot be pooled to output_size {outs}")

@@ -32,7 +32,9 @@ class Layout:
     @classmethod
     def of(cls, name: str, shape: Shape, layout: Any, ranks: range = range(1, 4)) -> Layout:
         """`ranks` are the numbers of spatial axes that the caller can take."""
-        first, rank = _NAMES["channels_last" if layout is None else checks.choice("layout", layout, _NAMES)]
+        first, rank = _NAMES[
+            "channels_last" if layout is None else checks.choice("layout", layout, _NAMES)
+        ]
         if rank is not None and rank != len(shape) - 2:
             raise ValueError(f"layout {layout!r} has {rank + 2} axes, but {name} has shape {shape}")
         if len(shape) - 2 not in ranks:
@@ -56,7 +58,10 @@ class Layout:
     @property
     def orders(self) -> tuple[Order, Order]:
         """The memory orders that kernels run on: its own first, and then the other layout's."""
-        last, first = (0, *self.spatial_axes, self.channel_axis), (0, self.channel_axis, *self.spatial_axes)
+        last, first = (
+            (0, *self.spatial_axes, self.channel_axis),
+            (0, self.channel_axis, *self.spatial_axes),
+        )
         return (first, last) if self.channels_first else (last, first)
 
     def shape(self, spatial: Shape, batch: int | None = None) -> Shape:

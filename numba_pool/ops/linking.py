@@ -46,7 +46,9 @@ class Step:
         else:
             wanted, reason = result, f"the result has shape {operation.sliced_shape or result}"
             if operation.linked_results > 1:
-                raise ValueError(f"then={self.kind}() cannot match several levels of different shapes")
+                raise ValueError(
+                    f"then={self.kind}() cannot match several levels of different shapes"
+                )
         if operand.shape != wanted:
             raise ValueError(f"{self.name} has shape {operand.shape}, but {reason}")
 

@@ -24,8 +24,18 @@ _SPATIAL_AXES = {"cross_map": 0, "in_map_1d": 1, "in_map_2d": 2}
 
 
 def local_response_norm(
-    x: Any, size: int, *, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0, mode: str = "cross_map",
-    scaled: bool = True, reach: Any = None, layout: str | None = None, out: Any = None, then: Any = None,
+    x: Any,
+    size: int,
+    *,
+    alpha: float = 1e-4,
+    beta: float = 0.75,
+    bias: float = 1.0,
+    mode: str = "cross_map",
+    scaled: bool = True,
+    reach: Any = None,
+    layout: str | None = None,
+    out: Any = None,
+    then: Any = None,
 ) -> Any:
     """`x / (bias + coeff * sum(x ** 2 over the window)) ** beta`. See docs/lrn.md."""
     options = size, alpha, beta, bias, mode, scaled, reach, layout
@@ -33,8 +43,18 @@ def local_response_norm(
 
 
 def local_response_norm_grad(
-    x: Any, grad: Any, size: int, *, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0,
-    mode: str = "cross_map", scaled: bool = True, reach: Any = None, layout: str | None = None, out: Any = None,
+    x: Any,
+    grad: Any,
+    size: int,
+    *,
+    alpha: float = 1e-4,
+    beta: float = 0.75,
+    bias: float = 1.0,
+    mode: str = "cross_map",
+    scaled: bool = True,
+    reach: Any = None,
+    layout: str | None = None,
+    out: Any = None,
 ) -> Any:
     """The gradient of `local_response_norm`."""
     options = size, alpha, beta, bias, mode, scaled, reach, layout
@@ -55,28 +75,49 @@ class _Normalization:
     def response(self, x: Buffer) -> kernels.Response:
         beta = self.numbers[-1]
         bias, coefficient, exponent = (scalar(number, x) for number in self.numbers)
-        return kernels.Response(bias, coefficient, exponent, str(beta) if beta in (0.5, 0.75, 1) else None)
+        return kernels.Response(
+            bias, coefficient, exponent, str(beta) if beta in (0.5, 0.75, 1) else None
+        )
 
     def operation(self, plan: Callable[[Planner], None]) -> Operation:
-        return Operation((self.x,), plan, self.layout.orders, self.layout.channel_axis, self.windows)
+        return Operation(
+            (self.x,), plan, self.layout.orders, self.layout.channel_axis, self.windows
+        )
 
 
 def _normalization(
-    x: ArraySpec, size: Any, alpha: Any, beta: Any, bias: Any, mode: Any, scaled: Any, reach: Any, layout: Any
+    x: ArraySpec,
+    size: Any,
+    alpha: Any,
+    beta: Any,
+    bias: Any,
+    mode: Any,
+    scaled: Any,
+    reach: Any,
+    layout: Any,
 ) -> _Normalization:
     checks.dtype("x", x.dtype, checks.FLOATS, "local response normalization")
-    size, rank = checks.integer("size", size), _SPATIAL_AXES[checks.choice("mode", mode, _SPATIAL_AXES)]
+    size, rank = (
+        checks.integer("size", size),
+        _SPATIAL_AXES[checks.choice("mode", mode, _SPATIAL_AXES)],
+    )
     layout = Layout.of(f"x, for mode {mode!r},", x.shape, layout, range(rank, 63))
     reach = ((size - 1) // 2, size // 2) if reach is None else checks.integers("reach", reach, 0)
     if len(reach) != 2 or sum(reach) != size - 1:
-        raise ValueError(f"reach must be (before, after) with a sum of size - 1 = {size - 1}, not {reach}")
+        raise ValueError(
+            f"reach must be (before, after) with a sum of size - 1 = {size - 1}, not {reach}"
+        )
     windows = {}
     for axis in layout.spatial_axes[-rank:] if rank else [layout.channel_axis]:
         length = x.shape[axis]
         before, after = (n if n <= 16 else min(n, max(length - 1, 0)) for n in reach)
         windows[axis] = Axis(length, length, before + 1 + after, 1, 1, before, after)
     cells = math.prod([size] * len(windows)) if checks.flag("scaled", scaled) else 1
-    numbers = checks.real("bias", bias), checks.real("alpha", alpha) / cells, checks.real("beta", beta)
+    numbers = (
+        checks.real("bias", bias),
+        checks.real("alpha", alpha) / cells,
+        checks.real("beta", beta),
+    )
     return _Normalization(x, layout, windows, numbers)
 
 
@@ -84,7 +125,11 @@ def describe_lrn(x: ArraySpec, *options: Any) -> Operation:
     normalization = _normalization(x, *options)
 
     def plan(planner: Planner) -> None:
-        (x,), (y,), geometry = planner.inputs, planner.results, normalization.geometry(planner.order)
+        (x,), (y,), geometry = (
+            planner.inputs,
+            planner.results,
+            normalization.geometry(planner.order),
+        )
         pool, items = tilings.reducing(planner, geometry, x)
         arguments = x, y, pool, normalization.response(x)
         planner.launch(kernels.local_response_norm, items, *arguments, reads=4 * reads_of(geometry))
@@ -97,13 +142,21 @@ def _describe_grad(x: ArraySpec, grad: ArraySpec, *options: Any) -> Operation:
     checks.matches("grad", grad, x, "x")
 
     def plan(planner: Planner) -> None:
-        (x, grad), (dx,), geometry = planner.inputs, planner.results, normalization.geometry(planner.order)
+        (x, grad), (dx,), geometry = (
+            planner.inputs,
+            planner.results,
+            normalization.geometry(planner.order),
+        )
         pool, items = tilings.reducing(planner, geometry, x)
-        backward, _ = tilings.reducing(planner, geometry.with_axes(*map(mirrored, geometry.axes)), x)
+        backward, _ = tilings.reducing(
+            planner, geometry.with_axes(*map(mirrored, geometry.axes)), x
+        )
         response, image = normalization.response(x), x.size // geometry.batch
         for slab, pulls, share in slabs(planner, geometry.batch, image, x.format.real):
             reads = 4 * reads_of(replace(geometry, batch=len(slab)))
-            planner.launch(kernels.window_pulls, share(items), x, grad, pulls, pool, response, reads=reads)
+            planner.launch(
+                kernels.window_pulls, share(items), x, grad, pulls, pool, response, reads=reads
+            )
             arguments = x, grad, pulls, dx, pool, backward, response
             planner.launch(kernels.local_response_norm_grad, share(items), *arguments, reads=reads)
 

@@ -66,9 +66,13 @@ def plan_winners(planner: Planner, geometry: Geometry, x: Buffer, winners: Buffe
     planner.launch(kernels.winning_taps, items, x, winners, pool, reads=reads_of(geometry))
 
 
-def plan_scatter(planner: Planner, geometry: Geometry, winners: Buffer, grad: Buffer, dx: Buffer) -> None:
+def plan_scatter(
+    planner: Planner, geometry: Geometry, winners: Buffer, grad: Buffer, dx: Buffer
+) -> None:
     gather, items = tilings.gathering(planner, geometry, dx)
-    planner.launch(kernels.max_pool_grad, items, winners, grad, dx, gather, reads=reads_of(geometry))
+    planner.launch(
+        kernels.max_pool_grad, items, winners, grad, dx, gather, reads=reads_of(geometry)
+    )
 
 
 def describe_max_grad_grad(x: ArraySpec, grad_grad: ArraySpec, spec: WindowSpec) -> Operation:

@@ -115,7 +115,10 @@ class IntegerMean:
     def launch(
         self, planner: Planner, geometry: Geometry, stage: Stage, sums: Buffer | None = None
     ) -> None:
-        fixed, wide = self.counting.fixed(geometry, stage), self.partial_dtype(planner, geometry, stage.x)
+        fixed, wide = (
+            self.counting.fixed(geometry, stage),
+            self.partial_dtype(planner, geometry, stage.x),
+        )
         axes = () if fixed or stage.taps else geometry.axes
         divisor = self.counting.divisor(planner, stage.pool, axes, fixed or Const(1))
         results = (None, stage.y) if stage.taps else (stage.y, sums)
@@ -145,4 +148,6 @@ class Spread(_OnFloats):
         factor = scalar(override, stage.x) if override and stage.earlier_taps == 1 else Const(1)
         divisor = self.counting.divisor(planner, stage.pool, () if override else axes, factor)
         arguments = stage.x, stage.y, stage.pool, divisor
-        planner.launch(avg_pool.avg_pool_grad_at_stride_one, stage.items, *arguments, reads=stage.reads)
+        planner.launch(
+            avg_pool.avg_pool_grad_at_stride_one, stage.items, *arguments, reads=stage.reads
+        )

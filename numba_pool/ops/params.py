@@ -50,12 +50,16 @@ class Pool3DParams:
             object.__setattr__(self, name, checks.integer(name, getattr(self, name), least))
         object.__setattr__(self, "dilation", checks.per_axis("dilation", self.dilation, 3))
         needed = self._needed_after()
-        after = needed if self.pad_after is None else checks.integers("pad_after", self.pad_after, 0)
+        after = (
+            needed if self.pad_after is None else checks.integers("pad_after", self.pad_after, 0)
+        )
         if len(after) != 3:
             raise ValueError(f"pad_after must have 3 entries, not {after}")
         object.__setattr__(self, "pad_after", after)
         if (outs := tuple(axis.out for axis in self.axes())) != self._of("out"):
-            raise ValueError(f"out_planes, out_rows and out_cols must be {outs}, not {self._of('out')}")
+            raise ValueError(
+                f"out_planes, out_rows and out_cols must be {outs}, not {self._of('out')}"
+            )
 
     @classmethod
     def from_shape(
@@ -70,7 +74,9 @@ class Pool3DParams:
         layout: str | None = None,
     ) -> Pool3DParams:
         """Build and check the parameters for an input shape."""
-        shape = Layout.of("input_shape", checks.shape("input_shape", input_shape), layout, range(3, 4))
+        shape = Layout.of(
+            "input_shape", checks.shape("input_shape", input_shape), layout, range(3, 4)
+        )
         axes = pooled_axes(shape.spatial, window, stride, padding, dilation, ceil_mode)
         sizes, windows, strides, outs, before, after, dilations = (
             tuple(getattr(axis, name) for axis in axes)
@@ -110,7 +116,9 @@ class Quantization:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "scale", checks.real("scale", self.scale))
-        object.__setattr__(self, "zero_point", checks.integer("zero_point", self.zero_point, -128, 255))
+        object.__setattr__(
+            self, "zero_point", checks.integer("zero_point", self.zero_point, -128, 255)
+        )
         if not 1e-30 <= self.scale <= 1e30:
             raise ValueError(f"scale must be from 1e-30 to 1e30, not {self.scale}")
 
@@ -126,5 +134,7 @@ def quantizations(dtype: Any, quant: Any, out_quant: Any = None) -> tuple[Any, A
             raise TypeError(f"{name} must be a Quantization, not {checks.show(given)}")
         checks.dtype("x", dtype, ("int8", "uint8"), f"{name}=")
         least = -128 if dtype.kind == "i" else 0
-        checks.integer(f"the zero_point of {name} for {dtype}", given.zero_point, least, least + 255)
+        checks.integer(
+            f"the zero_point of {name} for {dtype}", given.zero_point, least, least + 255
+        )
     return quant, out_quant or quant

@@ -117,7 +117,10 @@ class Planner:
 def quantized(buffer: Buffer, quantization: Any) -> Buffer:
     if quantization is None:
         return buffer
-    scale, zero_point = buffer.format.real.type(quantization.scale), np.int32(quantization.zero_point)
+    scale, zero_point = (
+        buffer.format.real.type(quantization.scale),
+        np.int32(quantization.zero_point),
+    )
     return replace(buffer, format=replace(buffer.format, scale=scale, zero_point=zero_point))
 
 

@@ -51,7 +51,9 @@ class Plan:
 
     def _planned(self, steps: tuple[Step, ...], tuning: Tuning) -> Planner:
         specs = [*self.specs, *self.operation.results]
-        planner = Planner(self.device, specs, self.order, self.is_aligned, tuning, settings.specialize)
+        planner = Planner(
+            self.device, specs, self.order, self.is_aligned, tuning, settings.specialize
+        )
         inputs = len(self.specs) - sum(step.operand is not None for step in steps)
         planner.inputs = [planner.buffer(slot) for slot in range(inputs)]
         planner.results = [planner.buffer(slot) for slot in range(len(self.specs), len(specs))]
@@ -67,7 +69,9 @@ class Plan:
             given = [usable(array, self._order_for(array)) for array in given]
             targets = [
                 out if is_ok else out.new(*allocation)
-                for out, is_ok, allocation in zip(outs, self.is_usable[len(given) :], self.allocations, strict=False)
+                for out, is_ok, allocation in zip(
+                    outs, self.is_usable[len(given) :], self.allocations, strict=False
+                )
             ]
         if self.operation.check:
             self.operation.check(given)
@@ -96,7 +100,9 @@ def _cheapest_order(operation: Operation, arrays: Sequence[Array]) -> Order:
 def _name_of(planner: Planner) -> str:
     """Names the kernels that an operation uses by default, and so its size class."""
     signatures = dict.fromkeys(request.signature for request in planner.requests)
-    return cache.entry_name("tuning", planner.device.identity, *(s.description() for s in signatures))
+    return cache.entry_name(
+        "tuning", planner.device.identity, *(s.description() for s in signatures)
+    )
 
 
 def _recall(size_class: str) -> Tuning | None:

@@ -30,7 +30,9 @@ lazy_runners: dict[str, Callable[..., Any]] = {}
 class Prepared:
     """An operator with its arguments checked. Call it with arrays, as often as you like."""
 
-    def __init__(self, operation: Operation, specs: dict[str, ArraySpec], steps: tuple[Step, ...]) -> None:
+    def __init__(
+        self, operation: Operation, specs: dict[str, ArraySpec], steps: tuple[Step, ...]
+    ) -> None:
         self.operation, self._specs, self.steps = operation, specs, steps
         self._plans: dict[Any, Plan] = {}
 
@@ -94,14 +96,20 @@ class Prepared:
             checks.matches("out", array, spec, "the result")
             check_same_place("out", array, next(iter(self._specs)), given[0].device, given[0].queue)
             if not array.is_writable or array.overlaps_itself():
-                raise ValueError(f"out must be writable, but is read-only or broadcast (strides {array.strides})")
-            for other, name in zip((*given, *outs), (*self._specs, *["out"] * len(outs)), strict=True):
+                raise ValueError(
+                    f"out must be writable, but is read-only or broadcast (strides {array.strides})"
+                )
+            for other, name in zip(
+                (*given, *outs), (*self._specs, *["out"] * len(outs)), strict=True
+            ):
                 if array.overlaps(other):
                     raise ValueError(f"out overlaps {name} in memory")
             outs.append(array)
         return outs
 
-    def _run_on_host(self, given: list[Array], outs: Sequence[Any], steps: tuple[Step, ...]) -> list[Any]:
+    def _run_on_host(
+        self, given: list[Array], outs: Sequence[Any], steps: tuple[Step, ...]
+    ) -> list[Any]:
         if not _warned:
             _warned.append(True)
             warnings.warn(
@@ -158,7 +166,9 @@ def forget_plans() -> None:
     _prepared.clear()
 
 
-def describe_call(describe: Describe, arrays: dict[str, Any], options: tuple[Any, ...], steps: tuple[Step, ...]) -> Prepared:
+def describe_call(
+    describe: Describe, arrays: dict[str, Any], options: tuple[Any, ...], steps: tuple[Step, ...]
+) -> Prepared:
     """Check a call. `arrays` have a shape and a dtype, and end with the steps' operands."""
     specs = {name: ArraySpec(array.shape, array.dtype) for name, array in arrays.items()}
     with_operand = [step for step in steps if step.operand is not None]
@@ -172,7 +182,9 @@ def describe_call(describe: Describe, arrays: dict[str, Any], options: tuple[Any
 
 
 def with_operands(inputs: dict[str, Any], steps: tuple[Step, ...]) -> dict[str, Any]:
-    operands = {f"then[{n}]": step.operand for n, step in enumerate(steps) if step.operand is not None}
+    operands = {
+        f"then[{n}]": step.operand for n, step in enumerate(steps) if step.operand is not None
+    }
     return inputs | {name: stored(operand) for name, operand in operands.items()}
 
 
@@ -219,7 +231,9 @@ def prepare(operator: Callable[..., Any], *arguments: Any, **keywords: Any) -> P
     return intercept(operator, arguments, keywords)[0]
 
 
-def intercept(operator: Any, arguments: Any, keywords: dict[str, Any]) -> tuple[Prepared, list[Any]]:
+def intercept(
+    operator: Any, arguments: Any, keywords: dict[str, Any]
+) -> tuple[Prepared, list[Any]]:
     """A call, prepared, and its inputs."""
     if keywords.get("out") is not None:
         raise TypeError("out belongs to each call of the prepared operator, not to prepare")

@@ -29,7 +29,9 @@ class Range:
 
     def __init__(self, *lengths: int) -> None:
         self.lengths = checks.shape("range", lengths)
-        self.size = checks.integer("the size of range", math.prod(self.lengths), 0, checks.LARGEST_COUNT)
+        self.size = checks.integer(
+            "the size of range", math.prod(self.lengths), 0, checks.LARGEST_COUNT
+        )
 
 
 def _is_array(thing: Any) -> bool:
@@ -70,7 +72,11 @@ class Queue:
         group = None if group_size is None else checks.integer("group_size", group_size, 1, 1024)
         arrays = {n: wrap(a, f"argument {n + 1}") for n, a in enumerate(arguments) if _is_array(a)}
         self._check(arrays)
-        planner = Planner(self.device, [ArraySpec(a.shape, a.dtype) for a in arrays.values()], tuning=Tuning(group=group))
+        planner = Planner(
+            self.device,
+            [ArraySpec(a.shape, a.dtype) for a in arrays.values()],
+            tuning=Tuning(group=group),
+        )
         buffers = {n: planner.buffer(slot) for slot, n in enumerate(arrays)}
         planner.launch(kernel, items, *(buffers.get(n, a) for n, a in enumerate(arguments)))
         written = self._written(planner, arrays)
@@ -107,10 +113,14 @@ class Queue:
         }
         for n in written:
             if not arrays[n].is_writable or arrays[n].overlaps_itself():
-                raise ValueError(f"the kernel writes argument {n + 1}, which is read-only or broadcast")
+                raise ValueError(
+                    f"the kernel writes argument {n + 1}, which is read-only or broadcast"
+                )
             for m, other in arrays.items():
                 if m != n and arrays[n].overlaps(other):
-                    raise ValueError(f"the kernel writes argument {n + 1}, which overlaps argument {m + 1}")
+                    raise ValueError(
+                        f"the kernel writes argument {n + 1}, which overlaps argument {m + 1}"
+                    )
         return written
 
 
@@ -134,11 +144,26 @@ def windowed_operator(kernel: Kernel) -> Callable[..., Any]:
         raise TypeError(f"kernel must be a function marked @kernel, not {checks.show(kernel)}")
 
     def operator(
-        x: Any, window: Any, stride: Any = None, padding: Any = "valid", *, dilation: Any = 1,
-        ceil_mode: bool = False, layout: str | None = None, out: Any = None, then: Any = None,
+        x: Any,
+        window: Any,
+        stride: Any = None,
+        padding: Any = "valid",
+        *,
+        dilation: Any = 1,
+        ceil_mode: bool = False,
+        layout: str | None = None,
+        out: Any = None,
+        then: Any = None,
     ) -> Any:
         spec = "regular", layout, window, stride, padding, dilation, ceil_mode
-        return run(DescribeWindowed(kernel, fingerprint(kernel.function)), {"x": x}, (spec,), out, then, layout)
+        return run(
+            DescribeWindowed(kernel, fingerprint(kernel.function)),
+            {"x": x},
+            (spec,),
+            out,
+            then,
+            layout,
+        )
 
     operator.__name__, operator.__doc__ = kernel.function.__name__, kernel.function.__doc__
     return operator

@@ -40,7 +40,9 @@ class SlicedTensor:
         object.__setattr__(self, "shape", _four_axes("shape", checks.shape("shape", self.shape)))
         given, wanted = spec_of(self.data, "data").shape, _storage_shape(self.shape)
         if given != wanted:
-            raise ValueError(f"data has shape {given}, but shape {self.shape} is stored as {wanted}")
+            raise ValueError(
+                f"data has shape {given}, but shape {self.shape} is stored as {wanted}"
+            )
 
     @property
     def dtype(self) -> Any:
@@ -68,8 +70,10 @@ def reshape(t: SlicedTensor, shape: Any, *, out: Any = None, then: Any = None) -
     known = math.prod(n for n in given if n != -1)
     new = tuple(count // known if n == -1 and known else n for n in given)
     if given.count(-1) > 1 or -1 in new or math.prod(new) != count:
-        raise ValueError(f"t of shape {t.shape} has {count} elements, which cannot take shape {given}"
-                         + f" with {known} elements" * (-1 not in given))
+        raise ValueError(
+            f"t of shape {t.shape} has {count} elements, which cannot take shape {given}"
+            + f" with {known} elements" * (-1 not in given)
+        )
     return run(_describe, {"t": t.data}, (t.shape, new), out, _sliced_steps(then, new))
 
 
@@ -109,10 +113,17 @@ def _describe(x: ArraySpec, old: Shape | None, new: Shape | None) -> Operation:
         lanes = 1 if planner.is_plain else SLICE
         groups = -(-target[3] // SLICE) * SLICE // lanes if new else -(-target[3] // lanes)
         is_aligned = source[3] % SLICE == target[3] % SLICE == 0
-        arguments = _storage(source, bool(old)), _storage(target, bool(new)), Extent.of(groups), Const(lanes)
+        arguments = (
+            _storage(source, bool(old)),
+            _storage(target, bool(new)),
+            Extent.of(groups),
+            Const(lanes),
+        )
         granule = planner.granule(lanes) if is_aligned else None
         items = math.prod(target[:3]) * groups
         planner.launch(restack, items, *planner.inputs, *planner.results, *arguments, granule)
 
     finish = (lambda results: SlicedTensor(results[0], new)) if new else None
-    return Operation((result,), plan, [tuple(range(len(result.shape)))], sliced_shape=new, finish=finish)
+    return Operation(
+        (result,), plan, [tuple(range(len(result.shape)))], sliced_shape=new, finish=finish
+    )

@@ -23,8 +23,15 @@ from .prepared import run
 
 
 def space_to_batch(
-    x: Any, block_shape: Any, paddings: Any = 0, *, pad_value: Any = 0, quant: Quantization | None = None,
-    layout: str | None = None, out: Any = None, then: Any = None,
+    x: Any,
+    block_shape: Any,
+    paddings: Any = 0,
+    *,
+    pad_value: Any = 0,
+    quant: Quantization | None = None,
+    layout: str | None = None,
+    out: Any = None,
+    then: Any = None,
 ) -> Any:
     """Pad the first spatial axes, cut them into blocks, and give each block offset its own batch."""
     options = host_values(block_shape), host_values(paddings), pad_value, quant, layout
@@ -32,7 +39,13 @@ def space_to_batch(
 
 
 def batch_to_space(
-    x: Any, block_shape: Any, crops: Any = 0, *, layout: str | None = None, out: Any = None, then: Any = None
+    x: Any,
+    block_shape: Any,
+    crops: Any = 0,
+    *,
+    layout: str | None = None,
+    out: Any = None,
+    then: Any = None,
 ) -> Any:
     """Undo `space_to_batch`, and crop the result."""
     options = host_values(block_shape), host_values(crops), layout
@@ -44,14 +57,20 @@ def _blocks(x: ArraySpec, block_shape: Any, layout: Any) -> tuple[tuple[int, ...
         raise TypeError(f"x has dtype {x.dtype}, whose elements cannot be moved as bytes")
     blocks = checks.integers("block_shape", block_shape)
     if not 1 <= len(blocks) <= 3 or math.prod(blocks) > checks.LARGEST_LENGTH:
-        raise ValueError(f"block_shape must have 1 to 3 entries, with a product of at most {checks.LARGEST_LENGTH}, not {blocks}")
+        raise ValueError(
+            f"block_shape must have 1 to 3 entries, with a product of at most {checks.LARGEST_LENGTH}, not {blocks}"
+        )
     if len(x.shape) <= len(blocks):
-        raise ValueError(f"x has shape {x.shape}, but block_shape {blocks} needs a batch and {len(blocks)} more axes")
+        raise ValueError(
+            f"x has shape {x.shape}, but block_shape {blocks} needs a batch and {len(blocks)} more axes"
+        )
     shape = Layout.of("x", x.shape, layout, range(63))
     if len(shape.spatial) >= len(blocks):
         return blocks, shape
     if shape.channels_first:
-        raise ValueError(f"x has shape {x.shape}, too few axes for channels first and block_shape {blocks}")
+        raise ValueError(
+            f"x has shape {x.shape}, too few axes for channels first and block_shape {blocks}"
+        )
     return blocks, _Bare(False, x.shape[0], x.shape[1:], 1)
 
 
@@ -77,8 +96,12 @@ def _geometry(planner: Planner, layout: Layout, axes: tuple[Axis, ...]) -> Geome
 
 
 def _pad_element(pad_value: Any, dtype: np.dtype, quant: Any) -> np.ndarray:
-    if np.ndim(pad_value) or not isinstance(pad_value, (int, float, complex, str, bytes, np.generic, np.ndarray)):
-        raise TypeError(f"pad_value must be one value of dtype {dtype}, not {checks.show(pad_value)}")
+    if np.ndim(pad_value) or not isinstance(
+        pad_value, (int, float, complex, str, bytes, np.generic, np.ndarray)
+    ):
+        raise TypeError(
+            f"pad_value must be one value of dtype {dtype}, not {checks.show(pad_value)}"
+        )
     if quant is not None:
         steps = checks.real("pad_value", pad_value) / quant.scale
         pad_value = math.trunc(steps + math.copysign(0.5, steps)) + quant.zero_point
@@ -99,7 +122,9 @@ def _pad_element(pad_value: Any, dtype: np.dtype, quant: Any) -> np.ndarray:
     return element
 
 
-def _describe_to_batch(x: ArraySpec, block_shape: Any, paddings: Any, pad_value: Any, quant: Any, layout: Any) -> Operation:
+def _describe_to_batch(
+    x: ArraySpec, block_shape: Any, paddings: Any, pad_value: Any, quant: Any, layout: Any
+) -> Operation:
     blocks, layout = _blocks(x, block_shape, layout)
     quant, _ = quantizations(x.dtype, quant)
     element, axes = _pad_element(pad_value, x.dtype, quant), []
@@ -115,20 +140,31 @@ def _describe_to_batch(x: ArraySpec, block_shape: Any, paddings: Any, pad_value:
     result = ArraySpec(layout.shape(spatial, layout.batch * math.prod(blocks)), x.dtype)
 
     def plan(planner: Planner) -> None:
-        (x,), (y,), geometry = planner.inputs, planner.results, _geometry(planner, layout, tuple(axes))
+        (x,), (y,), geometry = (
+            planner.inputs,
+            planner.results,
+            _geometry(planner, layout, tuple(axes)),
+        )
         words = tuple(element.view(f"u{x.format.storage.itemsize}"))
         if y.then:
             x, y = quantized(x, quant), quantized(y, quant)
         if not x.size:  # all is padding. Taps in it still read, and so need some memory.
-            x = replace(planner.scratch(geometry.batch * geometry.channels, x.format.storage), format=x.format)
-            geometry = geometry.with_axes(*(replace(a, size=1, before=a.out * a.window) for a in axes))
+            x = replace(
+                planner.scratch(geometry.batch * geometry.channels, x.format.storage),
+                format=x.format,
+            )
+            geometry = geometry.with_axes(
+                *(replace(a, size=1, before=a.out * a.window) for a in axes)
+            )
         pool, items = tilings.windows(planner, geometry, x, all_or_none=True)
         tap_grid = None
         if not isinstance(pool.axes[0].window, Const):
             tap_grid = tuple(map(Extent.of, [*(axis.window for axis in pool.axes[1:]), items]))
             items *= geometry.taps
         padding = words if len(set(words)) > 1 else words[:1]
-        planner.launch(kernels.space_to_batch, items, x, y, pool, geometry.outputs, padding, tap_grid)
+        planner.launch(
+            kernels.space_to_batch, items, x, y, pool, geometry.outputs, padding, tap_grid
+        )
 
     return Operation((result,), plan, layout.orders, layout.channel_axis)
 
@@ -137,12 +173,16 @@ def _describe_to_space(x: ArraySpec, block_shape: Any, crops: Any, layout: Any) 
     blocks, layout = _blocks(x, block_shape, layout)
     batch, rest = divmod(layout.batch, math.prod(blocks))
     if rest:
-        raise ValueError(f"block_shape {blocks} has {math.prod(blocks)} cells, which does not divide x's batch of {layout.batch}")
+        raise ValueError(
+            f"block_shape {blocks} has {math.prod(blocks)} cells, which does not divide x's batch of {layout.batch}"
+        )
     axes = []
     for n, (before, after) in enumerate(checks.pairs("crops", crops, len(blocks))):
         out, block = layout.spatial[n], blocks[n]
         if before + after > out * block:
-            raise ValueError(f"crops[{n}] = {(before, after)} is more than that axis's size of {out * block}")
+            raise ValueError(
+                f"crops[{n}] = {(before, after)} is more than that axis's size of {out * block}"
+            )
         axes.append(Axis(out * block - before - after, out, block, block, 1, before, after))
     spatial = *(axis.size for axis in axes), *layout.spatial[len(axes) :]
     result = ArraySpec(layout.shape(spatial, batch), x.dtype)

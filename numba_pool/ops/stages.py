@@ -49,7 +49,9 @@ class Method(Protocol):
     def launch(self, planner: Planner, geometry: Geometry, stage: Stage) -> None: ...
 
 
-def reduce_windows(planner: Planner, geometry: Geometry, method: Method, x: Buffer, y: Buffer) -> None:
+def reduce_windows(
+    planner: Planner, geometry: Geometry, method: Method, x: Buffer, y: Buffer
+) -> None:
     geometry, dtype = geometry.simplified(), method.partial_dtype(planner, geometry, x)
     if planner.specializes and method.can_fold and geometry.is_global:
         stages = _folded(planner, geometry, x, y, dtype)
@@ -69,7 +71,9 @@ def reads_of(geometry: Geometry) -> int:
     return geometry.outputs * math.prod(min(axis.window, axis.size) for axis in geometry.axes)
 
 
-def _folded(planner: Planner, geometry: Geometry, x: Buffer, y: Buffer, dtype: np.dtype) -> Iterator[Stage]:
+def _folded(
+    planner: Planner, geometry: Geometry, x: Buffer, y: Buffer, dtype: np.dtype
+) -> Iterator[Stage]:
     batch, pixels, channels, earlier = geometry.batch, geometry.pixels, geometry.channels, 1
     is_gpu = planner.device.is_gpu
     # A row has enough pixels to fill whole vectors, and on a GPU whole cache lines.
@@ -95,7 +99,9 @@ def _is_deep(geometry: Geometry) -> bool:
     return len(geometry.axes) == 3 and planes.window > 3 * planes.stride and geometry.taps >= 64
 
 
-def _planes_first(planner: Planner, geometry: Geometry, x: Buffer, y: Buffer, dtype: np.dtype) -> Iterator[Stage]:
+def _planes_first(
+    planner: Planner, geometry: Geometry, x: Buffer, y: Buffer, dtype: np.dtype
+) -> Iterator[Stage]:
     planes, rows, cols = geometry.axes
     plane_size, plane_count = rows.size * cols.size * geometry.channels, geometry.batch * planes.out
     along_planes = Geometry(geometry.batch, (planes,), plane_size)
@@ -108,7 +114,9 @@ def _planes_first(planner: Planner, geometry: Geometry, x: Buffer, y: Buffer, dt
         yield replace(second, items=share(second.items), reads=reads, earlier_taps=planes.window)
 
 
-def slabs(planner: Planner, count: int, size: int, dtype: np.dtype) -> Iterator[tuple[range, Buffer, Any]]:
+def slabs(
+    planner: Planner, count: int, size: int, dtype: np.dtype
+) -> Iterator[tuple[range, Buffer, Any]]:
     """Walk an intermediate array of `count` parts of `size` elements through one small scratch.
 
     Yields some parts' numbers, the buffer that holds them, and a function that cuts a launch over

@@ -122,7 +122,9 @@ def _tiling(
     return vars(tiling), geometry.batch * math.prod(counts)
 
 
-def windows(planner: Planner, geometry: Geometry, x: Buffer, all_or_none: bool = False) -> tuple[Pool, int]:
+def windows(
+    planner: Planner, geometry: Geometry, x: Buffer, all_or_none: bool = False
+) -> tuple[Pool, int]:
     """A work-item for each window, and the number of work-items.
 
     With `all_or_none`, no axis is unrolled unless all are.
@@ -133,7 +135,9 @@ def windows(planner: Planner, geometry: Geometry, x: Buffer, all_or_none: bool =
     axes, last = _kernel_axes(planner, geometry), geometry.axes[-1]
     fields, items = _tiling(planner, geometry, x, axes, [axis.out for axis in axes])
     has_long_rows = geometry.channels == 1 and last.dilation == 1 and last.window >= 8
-    by_rows = planner.specializes and has_long_rows and not (fields["columns"] or planner.device.is_gpu)
+    by_rows = (
+        planner.specializes and has_long_rows and not (fields["columns"] or planner.device.is_gpu)
+    )
     return Pool(**fields, row_lanes=Const(16 if by_rows else 1)), items
 
 
@@ -158,7 +162,9 @@ def reducing(planner: Planner, geometry: Geometry, x: Buffer) -> tuple[Pool, int
     fields, items = _tiling(planner, geometry, x, axes, counts, 64 if axis.window <= 5 else 16)
     together = 4 if is_gpu and geometry.taps == axis.window and axis.stride == 1 else 1
     run = -(-axis.out // runs)
-    return SlidingPool(**fields, row_lanes=Const(1), axis=Const(n), run=run, together=Const(together)), items
+    return SlidingPool(
+        **fields, row_lanes=Const(1), axis=Const(n), run=run, together=Const(together)
+    ), items
 
 
 def gathering(planner: Planner, geometry: Geometry, x: Buffer) -> tuple[Gather, int]:
@@ -169,9 +175,13 @@ def gathering(planner: Planner, geometry: Geometry, x: Buffer) -> tuple[Gather, 
     return Gather(**fields), items
 
 
-def counted(planner: Planner, tiling: Any, axes: tuple[Axis | None, ...]) -> tuple[Axis | None, ...]:
+def counted(
+    planner: Planner, tiling: Any, axes: tuple[Axis | None, ...]
+) -> tuple[Axis | None, ...]:
     """Axes for a divisor, in the kernel's form and lined up with a tiling's own."""
     padded = (None,) * (len(tiling.axes) - len(axes)) + axes
     if not planner.specializes:
-        return tuple(passed(axis or unpooled(own.out)) for axis, own in zip(padded, tiling.axes, strict=True))
+        return tuple(
+            passed(axis or unpooled(own.out)) for axis, own in zip(padded, tiling.axes, strict=True)
+        )
     return tuple(axis and (compiled_in if can_unroll(axis) else passed)(axis) for axis in padded)

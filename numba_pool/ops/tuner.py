@@ -30,7 +30,10 @@ def tune(operator: Callable[..., Any], *arguments: Any, **keywords: Any) -> Tuni
 
     default = plan_for(Tuning())
     best, best_time = Tuning(), _seconds(default, given)
-    choices = {"lanes": (2, 4, 8, 16) if device.is_gpu else (8, 16, 32, 64), "group": device.group_sizes}
+    choices = {
+        "lanes": (2, 4, 8, 16) if device.is_gpu else (8, 16, 32, 64),
+        "group": device.group_sizes,
+    }
     for name, values in choices.items():
         for candidate in [replace(best, **{name: value}) for value in values]:
             if (seconds := _seconds(plan_for(candidate), given)) < _WORTHWHILE * best_time:

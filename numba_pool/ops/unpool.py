@@ -21,7 +21,13 @@ from .prepared import run
 
 
 def max_unpool(
-    y: Any, indices: Any, input_shape: Any, *, layout: str | None = None, out: Any = None, then: Any = None
+    y: Any,
+    indices: Any,
+    input_shape: Any,
+    *,
+    layout: str | None = None,
+    out: Any = None,
+    then: Any = None,
 ) -> Any:
     """Scatter `y` into zeros at `indices`. Of equal indices, the last in row-major order wins."""
     return run(_describe, {"y": y, "indices": indices}, (input_shape, layout), out, then, layout)
@@ -34,7 +40,9 @@ def _describe(y: ArraySpec, indices: ArraySpec, input_shape: Any, layout: Any) -
     result = ArraySpec(checks.shape("input_shape", input_shape), y.dtype)
     source, target = Layout.of("y", y.shape, layout), Layout.of("input_shape", result.shape, layout)
     if len(y.shape) != len(result.shape) or source.shape(target.spatial) != result.shape:
-        raise ValueError(f"input_shape {result.shape} and y's shape {y.shape} differ in rank, batch or channels")
+        raise ValueError(
+            f"input_shape {result.shape} and y's shape {y.shape} differ in rank, batch or channels"
+        )
     pixels = math.prod(target.spatial)
 
     def plan(planner: Planner) -> None:
@@ -73,7 +81,10 @@ def _range_launches(device: Device, indices: ArraySpec, limit: int) -> list[Any]
 
 
 def _check_range(indices: Array, limit: int) -> None:
-    flag, spec = indices.new((1,), np.dtype(np.uint8), None), ArraySpec(indices.shape, indices.dtype)
+    flag, spec = (
+        indices.new((1,), np.dtype(np.uint8), None),
+        ArraySpec(indices.shape, indices.dtype),
+    )
     indices.device.run(_range_launches(indices.device, spec, limit), [indices, flag], True)
     if flag.download()[0]:
         values = usable(indices, tuple(range(len(indices.shape)))).download()

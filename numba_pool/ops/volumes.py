@@ -28,12 +28,16 @@ _MOST_LEVELS = 64
 _FEW_LABELS = 16  # in a block, up to which all pairs are compared
 
 
-def downsample(volume: Any, factors: Any, method: str = "mean", *, out: Any = None, then: Any = None) -> Any:
+def downsample(
+    volume: Any, factors: Any, method: str = "mean", *, out: Any = None, then: Any = None
+) -> Any:
     """Reduce each block of `factors` voxels to one. A ragged block uses only its real voxels."""
     return run(describe_levels, {"volume": volume}, (factors, None, method), out, then)
 
 
-def pyramid(volume: Any, factors: Any, levels: int, method: str = "mean", *, then: Any = None) -> Any:
+def pyramid(
+    volume: Any, factors: Any, levels: int, method: str = "mean", *, then: Any = None
+) -> Any:
     """A list of `levels` arrays: the volume downsampled by `factors`, their squares, and so on."""
     levels = checks.integer("levels", levels, 1, _MOST_LEVELS)
     return run(describe_levels, {"volume": volume}, (factors, levels, method), None, then)
@@ -42,7 +46,11 @@ def pyramid(volume: Any, factors: Any, levels: int, method: str = "mean", *, the
 def block_axis(size: int, factor: int) -> Axis:
     if factor > 32:  # long factors are not compiled in, so cutting them costs no new kernel
         factor = min(factor, max(size, 33))
-    return unpooled(size) if factor == 1 else Axis(size, -(-size // factor), factor, factor, ceil_mode=True)
+    return (
+        unpooled(size)
+        if factor == 1
+        else Axis(size, -(-size // factor), factor, factor, ceil_mode=True)
+    )
 
 
 def _geometry(shape: Shape, factors: Shape, order: Order) -> Geometry:
@@ -56,7 +64,9 @@ def describe_levels(volume: ArraySpec, factors: Any, levels: int | None, method:
         raise ValueError(f"volume must have 1 to 5 axes, but has shape {volume.shape}")
     factors = checks.per_axis("factors", factors, len(volume.shape))
     totals = [tuple(factor ** (n + 1) for factor in factors) for n in range(levels or 1)]
-    shapes = [tuple(-(-n // f) for n, f in zip(volume.shape, total, strict=True)) for total in totals]
+    shapes = [
+        tuple(-(-n // f) for n, f in zip(volume.shape, total, strict=True)) for total in totals
+    ]
 
     def plan(planner: Planner) -> None:
         (x,), order = planner.inputs, planner.order
@@ -68,7 +78,9 @@ def describe_levels(volume: ArraySpec, factors: Any, levels: int | None, method:
         cascades, source = method in ("max", "min", "mode"), x
         for n, y in enumerate(planner.results):
             _plan_level(planner, method, steps[n] if cascades else direct[n], source, y)
-            if cascades and y.then and y is not planner.results[-1]:  # the next level needs it plain
+            if (
+                cascades and y.then and y is not planner.results[-1]
+            ):  # the next level needs it plain
                 y = planner.scratch(y.size, volume.dtype)
                 _plan_level(planner, method, steps[n], source, y)
             source = y if cascades else x
@@ -96,7 +108,9 @@ def _plan_level(planner: Planner, method: str, geometry: Geometry, x: Buffer, y:
     elif geometry.taps <= _FEW_LABELS and isinstance(pool.axes[0].window, Const):
         planner.launch(volumes.mode_of_few, items, x, y, pool, reads=reads)
     else:
-        count_type = np.dtype("i4" if math.prod(a.window for a in geometry.axes) < 1 << 31 else "i8")
+        count_type = np.dtype(
+            "i4" if math.prod(a.window for a in geometry.axes) < 1 << 31 else "i8"
+        )
         planner.launch(volumes.mode, items, x, y, pool, count_type, reads=reads)
 
 

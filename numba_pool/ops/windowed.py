@@ -44,7 +44,9 @@ class Windowed:
         return cls(layout, adaptive_axes(layout.spatial, *arguments or [1]))
 
     @classmethod
-    def _regular(cls, name: str, shape: Shape, kind: str, layout_name: Any, window: Any, *rest: Any) -> Windowed:
+    def _regular(
+        cls, name: str, shape: Shape, kind: str, layout_name: Any, window: Any, *rest: Any
+    ) -> Windowed:
         if not isinstance(window, Pool3DParams):
             rank = 3 if kind == "3d" else window_rank(window)
             layout = Layout.of(name, shape, layout_name, range(rank, rank + 1))
@@ -54,7 +56,9 @@ class Windowed:
                 "a Pool3DParams as window already holds stride, padding, dilation and ceil_mode, "
                 f"but they are given as {checks.show(rest)}"
             )
-        layout = Layout.of(name, shape, window.layout if layout_name is None else layout_name, range(3, 4))
+        layout = Layout.of(
+            name, shape, window.layout if layout_name is None else layout_name, range(3, 4)
+        )
         window.check_against(name, layout)
         return cls(layout, window.axes())
 
@@ -62,7 +66,9 @@ class Windowed:
     def out_shape(self) -> Shape:
         return self.layout.shape(tuple(axis.out for axis in self.axes))
 
-    def operation(self, results: list[ArraySpec], plan: Callable[[Planner, Geometry], None]) -> Operation:
+    def operation(
+        self, results: list[ArraySpec], plan: Callable[[Planner, Geometry], None]
+    ) -> Operation:
         layout = self.layout
         return Operation(
             tuple(results),

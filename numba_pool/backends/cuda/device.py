@@ -126,7 +126,9 @@ class CudaDevice(Device):
             result = cuda.device_array(array.shape, array.dtype, stream=stream)
             if array.size:
                 address = result.device_ctypes_pointer.value
-                checked(driver.cuMemcpyHtoDAsync(address, array.ctypes.data, array.nbytes, queue or 0))
+                checked(
+                    driver.cuMemcpyHtoDAsync(address, array.ctypes.data, array.nbytes, queue or 0)
+                )
                 checked(driver.cuStreamSynchronize(queue or 0))
         return result
 

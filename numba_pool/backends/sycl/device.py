@@ -45,7 +45,9 @@ _in_flight: collections.deque[tuple[Any, Sequence[Array]]] = collections.deque()
 
 def tensor_module() -> Any:
     """Current oneAPI has moved it from dpctl to dpnp."""
-    return importlib.import_module("dpnp.tensor" if _ORDER and not _has_tensor() else "dpctl.tensor")
+    return importlib.import_module(
+        "dpnp.tensor" if _ORDER and not _has_tensor() else "dpctl.tensor"
+    )
 
 
 def _has_tensor() -> bool:

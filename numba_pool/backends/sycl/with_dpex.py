@@ -20,7 +20,9 @@ _SCALARS = {"float": types.float32, "double": types.float64}
 
 
 def _numba_type(name: str) -> Any:
-    return _POINTER if "addrspace" in name else _SCALARS.get(name) or types.Integer(f"int{name[1:]}")
+    return (
+        _POINTER if "addrspace" in name else _SCALARS.get(name) or types.Integer(f"int{name[1:]}")
+    )
 
 
 def to_spirv(text: str) -> tuple[str, bytes]:
