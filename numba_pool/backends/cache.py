@@ -7,11 +7,13 @@ device. So no edit to a kernel, a helper or a user's function can reach an old e
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import hashlib
 import os
 import threading
 import uuid
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -34,12 +36,9 @@ _by_signature: dict[tuple[Device, Signature], Program] = {}
 _by_text: dict[tuple[Device, str], Any] = {}
 _compiling = threading.RLock()
 # A child must not inherit a compiler that another thread has left halfway.
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_compiling.acquire,
-        after_in_parent=_compiling.release,
-        after_in_child=_compiling.release,
-    )
+os.register_at_fork(
+    before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling.release
+)
 
 
 def program(device: Device, signature: Signature) -> Program:
@@ -49,13 +48,25 @@ def program(device: Device, signature: Signature) -> Program:
             traced = trace_kernel(signature)
             name = entry_name(device.identity, str(traced.module))
             if (device, name) not in _by_text:
-                binary = read(name)
-                statistics["compiled" if binary is None else "loaded"] += 1
-                if binary is None:
-                    write(name, binary := device.compile(traced.module))
+                with _turn_at(name):
+                    binary = read(name)
+                    statistics["compiled" if binary is None else "loaded"] += 1
+                    if binary is None:
+                        write(name, binary := device.compile(traced.module))
                 _by_text[device, name] = device.load(binary)
             _by_signature[device, signature] = Program(_by_text[device, name], traced.written)
     return _by_signature[device, signature]
+
+
+@contextlib.contextmanager
+def _turn_at(name: str) -> Iterator[None]:
+    """Of several processes that need a kernel, such as Dask's workers, only the first compiles it."""
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):
+            directory().mkdir(mode=0o700, parents=True, exist_ok=True)
+            lock = stack.enter_context((directory() / f"{name[:2]}.lock").open("a"))
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 def directory() -> Path:

@@ -58,10 +58,12 @@ def max_pool_with_indices(item: Value, x: Buffer, y: Buffer, indices: Buffer, po
 
 
 @kernel
-def winning_taps(item: Value, x: Buffer, winners: Buffer, pool: Pool) -> None:
+def winning_taps(item: Value, x: Buffer, y: Buffer | None, winners: Buffer, pool: Pool) -> None:
     """The gradient's workspace: the number of each window's winning tap, mostly in one byte."""
     window, dtype = pool.window(item), _tap_type(winners)
     winners[window] = at_first_maximum(window, x, lambda tap: tap.number(dtype), dtype)
+    if y is not None:
+        y.write_bits(window, x.format.unrank(window.reduce(highest(x, x.bits))))
 
 
 @kernel

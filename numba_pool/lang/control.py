@@ -7,7 +7,7 @@ in the device code, and the variables that it assigns are carried through it.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 from .trace import KernelError, Retrace, current
 from .values import (
@@ -27,7 +27,7 @@ from .values import (
 
 class _Unset:
     def __repr__(self) -> str:
-        return "a variable that is unset here, or set only inside a run-time loop or branch"
+        return "a variable that is unset here, or is not a number and changes in a run-time loop or branch"
 
 
 UNSET = _Unset()
@@ -110,12 +110,20 @@ class Branch(_Construct):
         if numbers[0] is numbers[1]:
             return numbers[0]
         trace, dtype, lanes = current(), common_type(*numbers), lanes_of(*numbers)
-        phis = [trace.builder.phi(llvm_type(dtype, width)) for width in widths(lanes)]
+        slots = [trace.private(llvm_type(dtype, width)) for width in widths(lanes)]
         for number, (block, scopes, _) in zip(numbers, self.arms, strict=True):
             with trace.at_end_of(block, scopes):
-                for phi, part in zip(phis, full(number, dtype, lanes).parts, strict=True):
-                    phi.add_incoming(part, block)
-        return Value(dtype, phis)
+                _store(slots, full(number, dtype, lanes))
+        return _load(slots, dtype)
+
+
+def _store(slots: Sequence[Any], value: Value) -> None:
+    for slot, part in zip(slots, value.parts, strict=True):
+        current().builder.store(part, slot)
+
+
+def _load(slots: Sequence[Any], dtype: Any) -> Value:
+    return Value(dtype, [current().builder.load(slot) for slot in slots])
 
 
 def choose(condition: Any, yes: Callable[[], Any], no: Callable[[], Any]) -> Any:
@@ -135,20 +143,37 @@ def negate(condition: Any) -> Any:
     return not condition if is_known(condition) else ~cast(condition, BOOL)
 
 
+class _Constant:
+    """Anything but numbers cannot change in a run-time loop. If it does, it counts as unset."""
+
+    def __init__(self, initial: Any) -> None:
+        trace = current()
+        self.number = next(trace.variables)
+        self.thing = UNSET if self.number in trace.learned.unset else initial
+
+    def read(self) -> Any:
+        return self.thing
+
+    def write(self, thing: Any) -> None:
+        if self.thing is not UNSET and thing is not self.thing:
+            current().learned.unset.add(self.number)
+            raise Retrace
+
+
 class _Variable:
     """A number that changes from one turn of a loop to the next."""
 
     def __init__(self, initial: Number) -> None:
         trace = current()
-        self.number, trace.variables = trace.variables, trace.variables + 1
+        self.number = next(trace.variables)
         self.is_weak = is_known(initial) and self.number not in trace.learned.variable_types
         guess = common_type(initial), lanes_of(initial)
         self.dtype, self.lanes = trace.learned.variable_types.get(self.number, guess)
         self.slots = [trace.private(llvm_type(self.dtype, w)) for w in widths(self.lanes)]
-        self._store(initial)
+        _store(self.slots, full(initial, self.dtype, self.lanes))
 
     def read(self) -> Value:
-        return Value(self.dtype, [current().builder.load(slot) for slot in self.slots])
+        return _load(self.slots, self.dtype)
 
     def write(self, number: Number) -> None:
         old = self.read()
@@ -158,12 +183,7 @@ class _Variable:
         if needed != (self.dtype, self.lanes):
             current().learned.variable_types[self.number] = needed
             raise Retrace
-        self._store(number)
-
-    def _store(self, number: Number) -> None:
-        parts = full(number, self.dtype, self.lanes).parts
-        for slot, part in zip(self.slots, parts, strict=True):
-            current().builder.store(part, slot)
+        _store(self.slots, full(number, self.dtype, self.lanes))
 
 
 class Loop(_Construct):
@@ -179,31 +199,23 @@ class Loop(_Construct):
         for element in self.iterable:
             if not self.at_run_time and trace.scopes[-1] is not self.scopes[-1]:
                 with trace.at_end_of(self.block, self.scopes):
-                    self.carried = [_map(_Variable, v) if _is_numeric(v) else v for v in self.last]
+                    self.carried = [
+                        _map(_Variable, v) if _is_numeric(v) else _Constant(v) for v in self.last
+                    ]
                 self.at_run_time = True
             yield element
 
     def read(self, variables: Sequence[Any]) -> Sequence[Any]:
         if not self.at_run_time:
             return variables
-        return [
-            _map(_Variable.read, carried) if _is_numeric(last) else last
-            for carried, last in zip(self.carried, self.last, strict=True)
-        ]
+        return [_map(lambda variable: variable.read(), carried) for carried in self.carried]
 
     def write(self, variables: Sequence[Any]) -> None:
         if not self.at_run_time:
             self.block, self.last = current().builder.block, _snapshot(variables)
             return
-        for carried, last, now in zip(self.carried, self.last, variables, strict=True):
-            if _is_numeric(last):
-                _map(_Variable.write, carried, now)
-            elif last is not UNSET and now is not last:
-                _cannot_carry(last)
-
-
-def _cannot_carry(thing: Any) -> NoReturn:
-    raise KernelError(f"only numbers can change in a run-time loop, but one began as {thing!r}")
+        for carried, now in zip(self.carried, variables, strict=True):
+            _map(lambda variable, value: variable.write(value), carried, now)
 
 
 class While(Loop):

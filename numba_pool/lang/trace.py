@@ -7,6 +7,7 @@ at that point (windows, lanes, formats) is ordinary Python; the rest becomes LLV
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -35,6 +36,7 @@ class Learned:
     """What one pass over a kernel hands to the next."""
 
     variable_types: dict[int, tuple[np.dtype, int]] = field(default_factory=dict)
+    unset: set[int] = field(default_factory=set)  # variables that a loop cannot carry
     rewritten: set[str] = field(default_factory=set)  # arrays both read and written
 
 
@@ -57,7 +59,7 @@ class Trace:
     real: np.dtype  # of Python floats that meet an integer
     few_items: bool  # every work-item index is below 2**31
     learned: Learned
-    variables: int = 0
+    variables: Iterator[int] = field(default_factory=itertools.count)  # numbers those of loops
     read: set[str] = field(default_factory=set)  # the names of arrays' pointers
     written: set[str] = field(default_factory=set)
     scopes: list[Scope] = field(default_factory=lambda: [Scope()])

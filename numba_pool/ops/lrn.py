@@ -58,7 +58,7 @@ def local_response_norm_grad(
 ) -> Any:
     """The gradient of `local_response_norm`."""
     options = size, alpha, beta, bias, mode, scaled, reach, layout
-    return run(_describe_grad, {"x": x, "grad": grad}, options, out, None, layout)
+    return run(describe_lrn_grad, {"x": x, "grad": grad}, options, out, None, layout)
 
 
 @dataclass(frozen=True)
@@ -137,7 +137,7 @@ def describe_lrn(x: ArraySpec, *options: Any) -> Operation:
     return normalization.operation(plan)
 
 
-def _describe_grad(x: ArraySpec, grad: ArraySpec, *options: Any) -> Operation:
+def describe_lrn_grad(x: ArraySpec, grad: ArraySpec, *options: Any) -> Operation:
     normalization = _normalization(x, *options)
     checks.matches("grad", grad, x, "x")
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..backends.base import Shape
 from ..kernels import max_pool as kernels
 from ..lang import Buffer
 from . import checks, tilings
@@ -51,22 +52,49 @@ def describe_max_grad(x: ArraySpec, grad: ArraySpec, spec: WindowSpec) -> Operat
     def plan(planner: Planner, geometry: Geometry) -> None:
         geometry, (x, grad) = geometry.simplified(), planner.inputs
         winners = planner.scratch(geometry.outputs, tap_number_dtype(geometry.taps))
-        plan_winners(planner, geometry, x, winners)
-        plan_scatter(planner, geometry, winners, grad, planner.results[0])
+        _plan_winners(planner, geometry, x, None, winners)
+        _plan_scatter(planner, geometry, winners, grad, planner.results[0])
 
     return windowed.operation([x], plan)
+
+
+def describe_max_with_winners(x: ArraySpec, spec: WindowSpec, dtype: str) -> Operation:
+    """For training: the maxima, and a workspace that spares the gradient a second look at x."""
+    checks.dtype("x", x.dtype, checks.FLOATS, "a gradient")
+    windowed = Windowed.of("x", x.shape, spec)
+
+    def plan(planner: Planner, geometry: Geometry) -> None:
+        _plan_winners(planner, geometry.simplified(), planner.inputs[0], *planner.results)
+
+    return windowed.operation([ArraySpec(windowed.out_shape, d) for d in (x.dtype, dtype)], plan)
+
+
+def describe_grad_from_winners(
+    grad: ArraySpec, winners: ArraySpec, input_shape: Shape, spec: WindowSpec
+) -> Operation:
+    windowed = Windowed.of("x", input_shape, spec)
+    checks.matches("grad", grad, ArraySpec(windowed.out_shape, grad.dtype), "the pooled x")
+    checks.matches("winners", winners, ArraySpec(grad.shape, winners.dtype), "grad")
+
+    def plan(planner: Planner, geometry: Geometry) -> None:
+        grad, winners = planner.inputs
+        _plan_scatter(planner, geometry.simplified(), winners, grad, planner.results[0])
+
+    return windowed.operation([ArraySpec(input_shape, grad.dtype)], plan)
 
 
 def tap_number_dtype(taps: int) -> np.dtype:
     return np.dtype("u1" if taps <= 256 else "i4" if taps < 1 << 30 else "i8")
 
 
-def plan_winners(planner: Planner, geometry: Geometry, x: Buffer, winners: Buffer) -> None:
+def _plan_winners(
+    planner: Planner, geometry: Geometry, x: Buffer, y: Buffer | None, winners: Buffer
+) -> None:
     pool, items = tilings.windows(planner, geometry, x)
-    planner.launch(kernels.winning_taps, items, x, winners, pool, reads=reads_of(geometry))
+    planner.launch(kernels.winning_taps, items, x, y, winners, pool, reads=reads_of(geometry))
 
 
-def plan_scatter(
+def _plan_scatter(
     planner: Planner, geometry: Geometry, winners: Buffer, grad: Buffer, dx: Buffer
 ) -> None:
     gather, items = tilings.gathering(planner, geometry, dx)

@@ -55,5 +55,4 @@ class _Helpers:
 
 
 helpers = _Helpers()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=helpers.__init__)  # type: ignore[misc]
+os.register_at_fork(after_in_child=helpers.__init__)  # type: ignore[misc]

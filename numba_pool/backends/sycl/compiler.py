@@ -69,14 +69,14 @@ class Compiler:
             child.communicate()
             self.log.close()
 
-    def to_spirv(self, text: str) -> tuple[str, bytes]:
-        """The entry point's name, and the module."""
+    def to_spirv(self, text: str, device: str) -> tuple[str, bytes]:
+        """The entry point's name, and a module that builds on the device with that filter string."""
         if self.child is None or self.owner != os.getpid() or self.child.poll() is not None:
             self.stop()
             self.child = self._start()
         assert self.child.stdin and self.child.stdout
         try:
-            marshal.dump(text, self.child.stdin)
+            marshal.dump((text, device), self.child.stdin)
             self.child.stdin.flush()
             answer = marshal.load(self.child.stdout)
         except (EOFError, OSError):

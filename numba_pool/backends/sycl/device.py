@@ -67,7 +67,10 @@ class SyclDevice(Device):
         self.identity = f"{self.name} {native.driver_version} {compiler.version()}"
 
     def compile(self, module: ir.Module) -> bytes:
-        return marshal.dumps(compiler.compiler.to_spirv(str(module)))
+        root = self.queue.sycl_device
+        while root.parent_device:
+            root = root.parent_device
+        return marshal.dumps(compiler.compiler.to_spirv(str(module), root.filter_string))
 
     def load(self, binary: bytes) -> Any:
         name, spirv = marshal.loads(binary)

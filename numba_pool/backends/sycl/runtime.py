@@ -8,6 +8,8 @@ import importlib.util
 import os
 from pathlib import Path
 
+from llvmlite import binding
+
 # In the order of their dependencies. MKL must never join them: loaded ahead of torch, it makes
 # torch's matrix products silently wrong.
 _LIBRARIES = (
@@ -34,6 +36,10 @@ def prepare() -> None:
         for name in _LIBRARIES:
             if (folder / name).exists():
                 ctypes.CDLL(str(folder / name))
+        # On a CPU newer than itself, that runtime falls back to SSE2, and aborts on `floor`.
+        has = binding.get_host_cpu_features()
+        level = "skx" if has.get("avx512bw") else "core-avx2" if has.get("avx2") else "corei7"
+        os.environ.setdefault("CL_CONFIG_CPU_TARGET_ARCH", level)
     # The loader reads this list as well as the system's drivers, so none of those is hidden.
     drivers = [d for d in os.environ.get("OCL_ICD_FILENAMES", "").split(os.pathsep) if d]
     embedded = folder / "libintelocl.so"

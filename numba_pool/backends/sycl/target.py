@@ -11,7 +11,7 @@ from llvmlite import ir
 from ...lang.control import loop
 from ...lang.target import Target
 from ...lang.trace import current
-from ...lang.values import FLOAT32, INT64, Value, cast, llvm_type, minimum
+from ...lang.values import FLOAT32, I32, INT64, Value, cast, llvm_type, minimum
 
 BODY = "body"
 GLOBAL_MEMORY = 1
@@ -19,14 +19,14 @@ GLOBAL_MEMORY = 1
 
 @dataclass(frozen=True)
 class SpirvTarget(Target):
-    """The function is `void(work-item, *allocations, *byte offsets, *scalars)`.
+    """The function is `void(*allocations, *byte offsets, *scalars)`.
 
-    dpctl passes whole allocations, so a view needs an offset. Each compiler adds the entry point.
+    dpctl passes whole allocations, so a view needs an offset. Each compiler makes it a kernel.
     """
 
     def define(self, module: ir.Module, arrays: int, scalars: Sequence[ir.Type]) -> ir.Function:
         word, pointer = llvm_type(INT64), ir.IntType(8).as_pointer(GLOBAL_MEMORY)
-        parameters = [word, *[pointer] * arrays, *[word] * arrays, *scalars]
+        parameters = [*[pointer] * arrays, *[word] * arrays, *scalars]
         function = ir.Function(module, ir.FunctionType(ir.VoidType(), parameters), BODY)
         function.calling_convention = "spir_func"
         function.attributes.add("alwaysinline")
@@ -34,12 +34,15 @@ class SpirvTarget(Target):
 
     def receive(self, arrays: int, scalars: Sequence[ir.Type]) -> tuple[Any, Any]:
         builder = current().builder
-        given = builder.function.args[1:]
+        given = builder.function.args
         pairs = zip(given[:arrays], given[arrays:], strict=False)
         return [builder.gep(base, [offset]) for base, offset in pairs], given[2 * arrays :]
 
     def work_items(self, begin: Value, end: Value, batch: Value) -> Iterator[Value]:
-        work_item = Value(INT64, current().builder.function.args[:1])
+        found = current().call(
+            "_Z13get_global_idj", llvm_type(INT64), I32(0), convention="spir_func"
+        )
+        work_item = Value(INT64, [found])
         first = begin + cast(work_item, begin.dtype) * batch
         return loop(first, minimum(first + batch, end))
 

@@ -15,6 +15,9 @@ from numba_dpex.kernel_api_impl.spirv.codegen import SPIR_DATA_LAYOUT, SPIR_TRIP
 
 from .target import BODY, GLOBAL_MEMORY
 
+# The driver optimizes. After LLVM 14's passes, the translator fails on some kernels.
+numba_dpex.config.DPEX_OPT = 0
+
 _POINTER = types.CPointer(types.uint8, GLOBAL_MEMORY)
 _SCALARS = {"float": types.float32, "double": types.float64}
 
@@ -29,26 +32,30 @@ def to_spirv(text: str) -> tuple[str, bytes]:
     body = binding.parse_assembly(text)
     body.triple, body.data_layout = SPIR_TRIPLE[64], SPIR_DATA_LAYOUT[64]
     body.verify()
-    parameters = [_numba_type(str(a.type)) for a in body.get_function(BODY).arguments][1:]
+    parameters = [_numba_type(str(a.type)) for a in body.get_function(BODY).arguments]
 
     @intrinsic(target="spirv")
-    def run_body(typing_context: Any, index: Any, arguments: Any) -> Any:
+    def run_body(typing_context: Any, arguments: Any) -> Any:
         def call(context: Any, builder: Any, signature: Any, values: Any) -> None:
-            given = [values[0], *cgutils.unpack_tuple(builder, values[1])]
+            given = cgutils.unpack_tuple(builder, values[0])
             kind = ir.FunctionType(ir.VoidType(), [value.type for value in given])
             function = ir.Function(builder.module, kind, BODY)
             function.calling_convention = "spir_func"
             builder.call(function, given)
+            # Numba's unused environment would stay in the module, in a form that SPIR-V forbids.
+            for variable in builder.module.global_values:
+                if isinstance(variable, ir.GlobalVariable):
+                    variable.linkage = "internal"
             library = context.codegen().create_library(BODY)
             library.add_llvm_module(body)
             context.active_code_library.add_linking_library(library)
 
-        return types.void(index, arguments), call
+        return types.void(arguments), call
 
     # numba-dpex takes the queue from an array argument, so the launcher passes one in front.
     @numba_dpex.kernel
     def entry(item: Any, anchor: Any, arguments: Any) -> None:
-        run_body(item.get_id(0), arguments)
+        run_body(arguments)
 
     signature = ItemType(1), USMNdArray(1, dtype=types.uint8), types.Tuple(parameters)
     entry.compile(signature)

@@ -7,6 +7,26 @@ import marshal
 import os
 import sys
 import traceback
+from array import array
+
+import dpctl.program
+
+_HEADER_WORDS, _OP_ENTRY_POINT, _OP_EXECUTION_MODE = 5, 15, 16
+_VEC_TYPE_HINT, _FLOAT16_VECTOR = 30, 16 << 16 | 5
+
+
+def marked_as_vectorized(spirv: bytes) -> bytes:
+    """Give the entry point OpenCL's `vec_type_hint`, which neither compiler can express.
+
+    Without it, Intel's CPU driver vectorizes across work-items too, and takes minutes over it.
+    """
+    words, at = array("I", spirv), _HEADER_WORDS
+    while words[at] & 0xFFFF != _OP_ENTRY_POINT:
+        at += words[at] >> 16
+    after = at + (words[at] >> 16)
+    hint = 4 << 16 | _OP_EXECUTION_MODE, words[at + 2], _VEC_TYPE_HINT, _FLOAT16_VECTOR
+    words[after:after] = array("I", hint)
+    return words.tobytes()
 
 
 def serve(compiler: str) -> None:
@@ -14,9 +34,13 @@ def serve(compiler: str) -> None:
     os.dup2(2, 1)  # whatever the tools print must stay out of the answers
     to_spirv = importlib.import_module(f"{__package__}.{compiler}").to_spirv
     while sys.stdin.buffer.peek(1):
-        text = marshal.load(sys.stdin.buffer)
+        text, device = marshal.load(sys.stdin.buffer)
         try:
-            answer = to_spirv(text)
+            name, spirv = to_spirv(text)
+            spirv = marked_as_vectorized(spirv)
+            # A driver aborts on what it cannot build, so it has its first try here.
+            dpctl.program.create_program_from_spirv(dpctl.get_device_cached_queue(device), spirv)
+            answer: object = name, spirv
         except Exception:
             answer = traceback.format_exc()
         marshal.dump(answer, answers)

@@ -1,0 +1,76 @@
+"""Chooses the back ends, and makes the common suite run on each."""
+
+import os
+
+import pytest
+from hypothesis import HealthCheck, Phase, settings
+from support import VARIANTS, Runner
+
+import numba_pool as npl
+
+settings.register_profile(
+    "seeded",
+    derandomize="NUMBA_POOL_TEST_DEPTH" not in os.environ,
+    database=None,
+    deadline=None,
+    phases=[Phase.explicit, Phase.generate],  # shrinking would compile a kernel for each step
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--backends",
+        help="such as cpu,sycl. A named back end that is missing fails. Default: all that are found",
+    )
+    parser.addoption("--huge", action="store_true", help="also run arrays past 2**31 elements")
+
+
+def chosen_backends(config):
+    found = dict.fromkeys(device.backend for device in npl.devices())
+    return (config.getoption("backends") or ",".join(found)).split(",")
+
+
+def pytest_generate_tests(metafunc):
+    if "backend" in metafunc.fixturenames:
+        only = metafunc.definition.get_closest_marker("only_on")
+        backends = [b for b in chosen_backends(metafunc.config) if not only or b in only.args]
+        metafunc.parametrize("backend", backends)
+
+
+def pytest_collection_modifyitems(config, items):
+    """A test that does not apply is left out, so that no skip can hide a missing device."""
+
+    def applies(item):
+        only = item.get_closest_marker("only_on")
+        if only and not set(only.args) & set(chosen_backends(config)):
+            return False
+        return config.getoption("huge") or not item.get_closest_marker("huge")
+
+    items[:] = filter(applies, items)
+
+
+@pytest.fixture
+def device(backend):
+    found = npl.Queue(backend).device
+    assert found.backend == backend and found.compiler is not None
+    return found
+
+
+@pytest.fixture
+def run(device):
+    """Runs an operator on the device with default settings."""
+    return Runner(device)
+
+
+@pytest.fixture
+def run_tuned(device):
+    """Runs the kernels that large arrays get."""
+    return Runner(device, "tuned")
+
+
+@pytest.fixture(params=VARIANTS)
+def run_each(device, request):
+    """Runs the plain, the generic and the tuned kernels in turn."""
+    return Runner(device, request.param)

@@ -1,0 +1,208 @@
+"""Slow, plain definitions of the operators, in float64 or exact integers, channels last.
+
+Nothing here uses numba_pool.
+"""
+
+import itertools
+import math
+from fractions import Fraction
+
+import numpy as np
+
+
+def axis_windows(size, window, stride, padding, dilation=1, ceil_mode=False):
+    """For each output along an axis: the inputs that it holds, and its count with padding.
+
+    None if the geometry is impossible.
+    """
+    span = dilation * (window - 1) + 1
+    if padding in ("same", "same_lower"):
+        missing = max((math.ceil(size / stride) - 1) * stride + span - size, 0)
+        halves = missing // 2, missing - missing // 2
+        padding, ceil_mode = halves[:: 1 if padding == "same" else -1], False
+    before, after = (0, 0) if padding == "valid" else padding
+    rounded = math.ceil if ceil_mode else math.floor
+    starts = [
+        o * stride - before for o in range(rounded((before + size + after - span) / stride) + 1)
+    ]
+    if ceil_mode and starts and starts[-1] >= size:
+        starts.pop()
+    cells = [range(start, start + span, dilation) for start in starts]
+    found = [([i for i in c if 0 <= i < size], sum(i < size + after for i in c)) for c in cells]
+    return found if found and all(inputs for inputs, _ in found) else None
+
+
+def windows(shape, window, stride=None, padding="valid", dilation=1, ceil_mode=False):
+    def each(given):
+        return [given] * len(window) if isinstance(given, (int, str)) else given
+
+    paddings = [(p, p) if isinstance(p, int) else p for p in each(padding)]
+    numbers = zip(
+        shape[1:-1], window, each(stride or window), paddings, each(dilation), strict=True
+    )
+    axes = [axis_windows(*axis, ceil_mode) for axis in numbers]
+    return None if None in axes else axes
+
+
+def bins(shape, output_size):
+    def held(n, m, o):
+        return list(range(math.floor(o * n / m), math.ceil((o + 1) * n / m)))
+
+    pairs = zip(shape[1:-1], output_size, strict=True)
+    return [[(held(n, m, o), len(held(n, m, o))) for o in range(m)] for n, m in pairs]
+
+
+def visit(shape, axes, include_pad=False):
+    """Each window's output position, the flat pixels that it holds, and its divisor."""
+    numbers = np.arange(math.prod(shape[1:-1])).reshape(shape[1:-1])
+    for position in itertools.product(*(range(len(axis)) for axis in axes)):
+        held, counts = zip(*(axis[o] for axis, o in zip(axes, position, strict=True)), strict=True)
+        pixels = numbers[np.ix_(*held)].ravel()
+        yield (slice(None), *position), pixels, math.prod(counts) if include_pad else len(pixels)
+
+
+def flat(x):
+    return x.reshape(x.shape[0], math.prod(x.shape[1:-1]), x.shape[-1])
+
+
+def pooled(x, axes, reduce, dtype=np.float64, include_pad=False):
+    y, values = np.empty((x.shape[0], *map(len, axes), x.shape[-1]), dtype), flat(x)
+    for position, pixels, count in visit(x.shape, axes, include_pad):
+        y[position] = reduce(values[:, pixels], pixels, count)
+    return y
+
+
+def indices(x, axes):
+    comparable = x if x.dtype.kind in "biu" else x.astype(np.float64)  # argmax takes the first NaN
+    return pooled(comparable, axes, lambda v, pixels, _: pixels[v.argmax(axis=1)], np.int64)
+
+
+def taken(x, where):
+    return np.take_along_axis(flat(x), flat(where), axis=1).reshape(where.shape)
+
+
+def max_pool(x, axes):
+    return taken(x, indices(x, axes))
+
+
+def max_pool_grad(x, grad, axes):
+    dx, where = np.zeros(x.shape), flat(indices(x, axes))
+    image, _, channel = np.indices(where.shape)
+    np.add.at(flat(dx), (image, where, channel), flat(grad).astype(np.float64))
+    return dx
+
+
+def avg_pool(x, axes, count_include_pad=False, divisor_override=None):
+    def mean(values, _, count):
+        return values.sum(axis=1) / (divisor_override or count)
+
+    return pooled(x.astype(np.float64), axes, mean, include_pad=count_include_pad)
+
+
+def round_away(fraction):
+    size = math.floor(abs(fraction) + Fraction(1, 2))
+    return -size if fraction < 0 else size
+
+
+def saturated(numbers, dtype):
+    return np.clip(numbers, np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
+
+
+def integer_avg_pool(x, axes, count_include_pad=False, divisor_override=None):
+    def mean(values, _, count):
+        total, count = values.sum(axis=1), divisor_override or count
+        return np.sign(total) * ((2 * abs(total) + count) // (2 * count))
+
+    return saturated(pooled(x.astype(np.int64), axes, mean, np.int64, count_include_pad), x.dtype)
+
+
+def avg_pool_grad(shape, grad, axes, count_include_pad=False, divisor_override=None):
+    dx = np.zeros(shape)
+    for position, pixels, count in visit(shape, axes, count_include_pad):
+        flat(dx)[:, pixels] += grad[position][:, None].astype(float) / (divisor_override or count)
+    return dx
+
+
+def power_mean(x, axes, p, **counting):
+    return avg_pool(abs(x.astype(np.float64)) ** p, axes, **counting) ** (1 / p)
+
+
+def power_mean_grad(x, grad, axes, p, **counting):
+    x, y = x.astype(np.float64), power_mean(x, axes, p, **counting)
+    pulled = np.where(y == 0, 0, grad.astype(np.float64) * np.where(y == 0, 1, y) ** (1 - p))
+    return np.sign(x) * abs(x) ** (p - 1) * avg_pool_grad(x.shape, pulled, axes, **counting)
+
+
+def max_unpool(y, where, shape):
+    x, values = np.zeros(shape, y.dtype), flat(y)
+    for (image, pixel, channel), index in np.ndenumerate(flat(where)):
+        flat(x)[image, index, channel] = values[image, pixel, channel]
+    return x
+
+
+def _window_sums(values, axes, before, after):
+    for axis in axes:
+        values = np.moveaxis(values, axis, 0)
+        sums = [values[max(i - before, 0) : i + after + 1].sum(axis=0) for i in range(len(values))]
+        values = np.moveaxis(np.array(sums), 0, axis)
+    return values
+
+
+def lrn(
+    x, size, alpha=1e-4, beta=0.75, bias=1.0, mode="cross_map", scaled=True, reach=None, grad=None
+):
+    """The normalization or, given `grad`, its gradient."""
+    axes = {"cross_map": [-1], "in_map_1d": [-2], "in_map_2d": [-3, -2]}[mode]
+    before, after = reach or ((size - 1) // 2, size // 2)
+    x, coefficient = x.astype(np.float64), alpha / size ** (len(axes) * scaled)
+    base = bias + coefficient * _window_sums(x * x, axes, before, after)
+    if grad is None:
+        return x / base**beta
+    grad = grad.astype(np.float64)
+    pulls = _window_sums(grad * x / base ** (beta + 1), axes, after, before)
+    return grad / base**beta - 2 * coefficient * beta * x * pulls
+
+
+def space_to_batch(x, blocks, paddings, fill=0):
+    inner = (
+        slice(None),
+        *(slice(b, b + n) for n, (b, _) in zip(x.shape[1:], paddings, strict=False)),
+    )
+    lengths = [b + n + a for n, (b, a) in zip(x.shape[1:], paddings, strict=False)]
+    padded = np.zeros((len(x), *lengths, *x.shape[1 + len(blocks) :]), x.dtype)
+    if fill != 0:
+        padded[...] = fill
+    padded[inner] = x
+    steps = [[slice(offset, None, block) for offset in range(block)] for block in blocks]
+    return np.concatenate([padded[(slice(None), *cut)] for cut in itertools.product(*steps)])
+
+
+def sliced(x):
+    batch, height, width, channels = x.shape
+    storage = np.zeros((math.ceil(channels / 4), height, width, batch, 4), x.dtype)
+    for channel in range(channels):
+        storage[channel // 4, ..., channel % 4] = x[..., channel].transpose(1, 2, 0)
+    return storage
+
+
+def _of_block(block, method):
+    if method == "mode":
+        labels, counts = np.unique(block, return_counts=True)
+        return labels[counts.argmax()]
+    if method in ("max", "min"):
+        return getattr(block, method)()
+    if block.dtype.kind in "iu":
+        return round_away(Fraction(int(block.sum(dtype=np.int64)), block.size))
+    values = block.astype(np.float64)
+    values = values[~np.isnan(values)] if method == "nanmean" else values
+    return values.mean() if values.size else np.nan
+
+
+def downsample(volume, factors, method="mean"):
+    shape = [math.ceil(n / f) for n, f in zip(volume.shape, factors, strict=True)]
+    is_exact = volume.dtype.kind in "biu" or "mean" not in method
+    result = np.empty(shape, volume.dtype if is_exact else np.float64)
+    for position in np.ndindex(*shape):
+        block = tuple(slice(o * f, (o + 1) * f) for o, f in zip(position, factors, strict=True))
+        result[position] = _of_block(volume[block], method)
+    return result
