@@ -1,5 +1,6 @@
 """Pooling and related operators, written once and run on SYCL devices, CPUs and CUDA GPUs."""
 
+from . import chunked as chunked
 from . import elementwise, lang
 from .backends import CompilerError, Device, DeviceUnavailableError, Event
 from .lang import KernelError, kernel
@@ -45,3 +46,16 @@ from .ops.unpool import max_unpool
 from .ops.volumes import downsample, pyramid
 
 __version__ = "0.1.0"
+
+__all__ = [
+    "ArraySpec", "CompilerError", "Device", "DeviceUnavailableError", "Event", "KernelError",
+    "Pool3DParams", "Prepared", "Quantization", "Queue", "Range", "SlicedTensor", "Tuning",
+    "adaptive_avg_pool", "adaptive_avg_pool_grad", "adaptive_max_pool", "adaptive_max_pool_grad",
+    "avg_pool", "avg_pool3d", "avg_pool3d_grad", "avg_pool_grad", "batch_to_space", "devices",
+    "downsample", "elementwise", "from_sliced", "global_avg_pool", "global_l2_pool",
+    "global_max_pool", "kernel", "l2_pool", "l2_pool3d", "l2_pool_grad", "lang",
+    "local_response_norm", "local_response_norm_grad", "lp_pool", "lp_pool_grad", "max_pool",
+    "max_pool3d", "max_pool3d_grad", "max_pool3d_grad_grad", "max_pool_grad", "max_pool_grad_grad",
+    "max_unpool", "options", "parallel_for", "prepare", "pyramid", "reshape", "space_to_batch",
+    "to_device", "to_numpy", "to_sliced", "tune", "windowed_operator",
+]  # fmt: skip

@@ -22,7 +22,7 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption(
         "--backends",
-        help="such as cpu,sycl. A named back end that is missing fails. Default: all that are found",
+        help="such as cpu,sycl. A named one that is missing fails. Default: all that are found",
     )
     parser.addoption("--huge", action="store_true", help="also run arrays past 2**31 elements")
 

@@ -28,10 +28,8 @@ def test_edge_case(run_each, case):
             with pytest.raises(getattr(builtins, case["raises"])):
                 run_each(operator, *arguments, **case["kwargs"])
             continue
-        result, expected = (
-            run_each(operator, *arguments, **case["kwargs"]),
-            array(case["expect"], copies),
-        )
+        result = run_each(operator, *arguments, **case["kwargs"])
+        expected = array(case["expect"], copies)
         if is_across_channels or case["call"] == "lp_pool_grad":
             assert_close(result, expected.astype(float), abs(expected))
         else:

@@ -26,11 +26,9 @@ OPERATORS = {
 def check_chain(run, operator, channels):
     x = random((2, 9, 37, channels))
     y = operator(x).astype(float)
-    offsets, term, factor = (
-        random(channels, seed=1),
-        random(y.shape, seed=2),
-        random(y.shape, seed=3),
-    )
+    offsets = random(channels, seed=1)
+    term = random(y.shape, seed=2)
+    factor = random(y.shape, seed=3)
     steps = [
         bias(run.put(offsets)), add(run.put(term)), relu(), multiply(run.put(factor)), scale(1.5),
         clamp(-1, 2), apply(lambda v: v * v - 1),

@@ -35,11 +35,9 @@ def check_max_grads(run, shape, geometry, dtype, seed=0, counting=None):
 
 
 def check_avg(run, shape, geometry, dtype, seed=0, counting=None):
-    x, axes, counting = (
-        random(shape, dtype, seed),
-        reference.windows(shape, **geometry),
-        counting or {},
-    )
+    x = random(shape, dtype, seed)
+    axes = reference.windows(shape, **geometry)
+    counting = counting or {}
     y = run(npl.avg_pool, x, **geometry, **counting)
     if x.dtype.kind in "iu":
         assert_equal(y, reference.integer_avg_pool(x, axes, **counting))
@@ -57,11 +55,9 @@ def check_avg_grad(run, shape, geometry, dtype, seed=0, counting=None):
 
 def check_norm(run, shape, geometry, dtype, seed=0, counting=None):
     """L2 pooling or, in place of a divisor_override, Lp pooling."""
-    x, axes, counting = (
-        random(shape, dtype, seed),
-        reference.windows(shape, **geometry),
-        counting or {},
-    )
+    x = random(shape, dtype, seed)
+    axes = reference.windows(shape, **geometry)
+    counting = counting or {}
     x[abs(x.astype("f8")) < 0.3] = 0
     grad = random((shape[0], *map(len, axes), shape[-1]), dtype, seed + 1)
     if "divisor_override" in counting:

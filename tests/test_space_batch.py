@@ -86,10 +86,8 @@ def test_quantized_padding_is_real_zero(run):
 
 def test_each_is_the_others_gradient(run):
     x, u = random((2, 5, 7, 3), "f8"), random((12, 3, 3, 3), "f8", 1)
-    y, v = (
-        run(npl.space_to_batch, x, (2, 3), [(0, 1), 1]),
-        run(npl.batch_to_space, u, (2, 3), [(0, 1), 1]),
-    )
+    y = run(npl.space_to_batch, x, (2, 3), [(0, 1), 1])
+    v = run(npl.batch_to_space, u, (2, 3), [(0, 1), 1])
     assert np.vdot(y, u) == pytest.approx(np.vdot(x, v))
 
 

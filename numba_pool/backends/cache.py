@@ -60,7 +60,7 @@ def program(device: Device, signature: Signature) -> Program:
 
 @contextlib.contextmanager
 def _turn_at(name: str) -> Iterator[None]:
-    """Of several processes that need a kernel, such as Dask's workers, only the first compiles it."""
+    """Of several processes that need a kernel, such as Dask's workers, only one compiles it."""
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(OSError):
             directory().mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -24,7 +24,7 @@ def numpy_dtype(dtype: torch.dtype) -> np.dtype:
 
 @functools.cache
 def torch_dtype(dtype: np.dtype) -> torch.dtype:
-    return getattr(torch, dtype.name)  # type: ignore[no-any-return]
+    return getattr(torch, dtype.name)
 
 
 class TorchArray(Array):
@@ -56,7 +56,7 @@ class TorchArray(Array):
 
     def download(self) -> np.ndarray:
         elements = self.native.detach().cpu().reshape(-1)
-        return elements.view(torch.uint8).numpy().view(self.dtype).reshape(self.shape)  # type: ignore[no-any-return]
+        return elements.view(torch.uint8).numpy().view(self.dtype).reshape(self.shape)
 
     def mark_written(self) -> None:
         if not self.native.is_inference():

@@ -1,1 +1,1 @@
-"""Device code: the operators' kernels, and the windows that they share. No back end is named here."""
+"""Device code: the operators' kernels, and the windows that they share. It knows no back end."""

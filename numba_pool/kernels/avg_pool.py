@@ -8,7 +8,6 @@ import numpy as np
 
 from ..lang import (
     Buffer,
-    Extent,
     Format,
     Number,
     Span,
@@ -16,11 +15,11 @@ from ..lang import (
     any_lane,
     cast,
     clamp,
-    decode,
     device,
     is_known,
     isfinite,
     kernel,
+    per,
     quotient,
     where,
 )
@@ -37,7 +36,7 @@ def avg_pool(item: Value, x: Buffer, y: Buffer, pool: Pool, divisor: Divisor) ->
     real = x.format.real
     for window, total in pool.reduce(item, sum_of(lambda tap: x[tap], real)):
         count = divisor.at(window.position, real)
-        mean = total / count
+        mean = per(total, count)
         if x.format.name != "float16" and any_lane(~isfinite(total)):
             mean = where(
                 isfinite(total), mean, mean_of_huge(window, lambda tap: x[tap], real, count)
@@ -64,7 +63,7 @@ def integer_avg_pool(
     source: Format,
     wide: np.dtype,
 ) -> None:
-    """Exact sums, for a later stage, or the means, or both. `x` may hold an earlier stage's sums."""
+    """Exact sums for a later stage, the means, or both. `x` may hold an earlier stage's sums."""
     zero_point = 0 if x.format.scale is None else cast(x.format.zero_point, wide)
     for window, total in pool.reduce(
         item, sum_of(lambda t: cast(x.bits(t), wide) - zero_point, wide)
@@ -109,7 +108,7 @@ def avg_pool_grad(item: Value, grad: Buffer, dx: Buffer, gather: Gather, divisor
     real = grad.format.real
 
     def share(window: Tap, _: Span) -> Value:
-        return grad[window] / divisor.at(window.position, real)
+        return per(grad[window], divisor.at(window.position, real))
 
     for place, total in gather.sums(item, share, real):
         dx[place] = total
@@ -130,18 +129,8 @@ def avg_pool_grad_at_stride_one(
 
 
 @kernel
-def global_avg_pool_grad(
-    item: Value,
-    grad: Buffer,
-    dx: Buffer,
-    grid: Extent,
-    pixels: Value,
-    count: Value,
-    lanes: int,
-    granule: int,
-) -> None:
-    """For images of one channel, whose lanes are all the same number."""
-    image, group = decode(item, [grid])
-    first = group * lanes
-    place = Span(image * pixels + first, lanes, high=pixels - first, granule=granule)
-    dx[place] = grad[image] / count
+def global_avg_pool_grad(item: Value, grad: Buffer, dx: Buffer, pixels: Pool, count: Value) -> None:
+    place = pixels.window(item)
+    each_column = [lane % pixels.lanes for lane in range(pixels.width)]
+    channels = Span(place.image * pixels.channels + place.channel, pixels.lanes, picks=each_column)
+    dx[place] = per(grad[channels], count)

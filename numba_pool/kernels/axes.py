@@ -84,19 +84,27 @@ class Axis:
         """A tap that is known to hold data."""
         return AxisTap(t, self.origin(o) + t * self.dilation)
 
+    def may_miss(self, t: Number) -> tuple[bool, bool]:
+        """Whether a tap can lie before the data in some window, and whether after."""
+        if not all(map(is_known, (t, self.window, self.dilation, self.before, self.after))):
+            return True, True
+        offset = t * self.dilation
+        return offset < self.before, (self.ceil_mode and t > 0) or offset >= self.span - self.after
+
     def checked_tap(self, o: Number, t: Number) -> AxisTap:
         """Any tap. Only the checks that it can fail are made."""
-        i, inside = self.tap(o, t).position, True
-        is_static = all(map(is_known, (t, self.window, self.dilation, self.before, self.after)))
-        if not is_static or t * self.dilation < self.before:
+        i, inside, (too_early, too_late) = self.tap(o, t).position, True, self.may_miss(t)
+        if too_early:
             i, inside = maximum(i, 0), i >= 0
-        if (
-            not is_static
-            or (self.ceil_mode and t > 0)
-            or t * self.dilation >= self.span - self.after
-        ):
+        if too_late:
             i, inside = minimum(i, self.size - 1), inside & (i < self.size)
         return AxisTap(t, i, inside)
+
+    def repeating(self, o: Number, tap: AxisTap) -> AxisTap:
+        """Without dilation, a checked tap in the padding has moved onto another of its window."""
+        if tap.inside is True or not (is_known(self.dilation) and self.dilation == 1):
+            return tap
+        return AxisTap(tap.position - self.origin(o), tap.position)
 
     def covering(self, i: Number) -> tuple[Number, Number]:
         """The range of windows whose span holds an input."""

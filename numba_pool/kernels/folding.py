@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ..lang import Extent, Number, Span, Value, decode, minimum
-from .axes import ceil_div
+from ..lang import Extent, Number, Span, Value, decode, minimum, quotient, where
 from .reductions import Reduction
 from .tiling import Tap
 
@@ -51,17 +50,20 @@ class Fold:
     def reduce(self, reduction: Reduction) -> Value:
         folding = self.folding
         first = self.row * folding.rows * folding.row_length + self.column
-        rows = minimum(folding.rows, ceil_div(folding.length - first, folding.row_length))
+        start, left = self.image * folding.length + first, folding.length - first
 
-        def term(row: Value) -> Value:
-            start = first + row * folding.row_length
-            high = folding.length - start if folding.is_ragged else None
+        def term(row: Value, high: Number = None) -> Value:
             span = Span(
-                self.image * folding.length + start, folding.lanes, None, high, folding.granule
+                start + row * folding.row_length, folding.lanes, None, high, folding.granule
             )
             value = reduction.term(Tap(span, (), ()))
             return value if span.is_whole else reduction.only_where(span.mask(), value)
 
-        return reduction.over(0, rows, folding.lanes, term)
+        whole_rows = minimum(folding.rows, quotient(left + self.column, folding.row_length))
+        total = reduction.over(0, whole_rows, folding.lanes, term)
+        if not folding.is_ragged:
+            return total
+        rest = where(whole_rows < folding.rows, left - whole_rows * folding.row_length, 0)
+        return reduction.combine(total, term(whole_rows, rest))
 
     reduce_slowly = reduce

@@ -107,14 +107,12 @@ class _Inputs:
             for t, shift in axis.phase_covers(phases[n])
         ]
         terms = [self._sum(phases, place, (*along, cover)) for cover in covers]
-        return combine_all(operator.add, terms or [full(0, self.dtype, gather.width)])  # type: ignore[no-any-return]
+        return combine_all(operator.add, terms or [full(0, self.dtype, gather.width)])
 
     def _window(self, along: tuple[AxisTap, ...]) -> Tap:
-        gather, axis, outer = (
-            self.gather,
-            self.gather.axes[-1],
-            along[: len(self.gather.outer_axes)],
-        )
+        gather = self.gather
+        axis = self.gather.axes[-1]
+        outer = along[: len(self.gather.outer_axes)]
         outs, position = [axis.out for axis in gather.axes], [cover.position for cover in outer]
         start = gather.offset(outs, self.image, position, self.channel)
         if gather.columns:

@@ -24,10 +24,10 @@ class Response:
         target = current().target
         if self.common_beta is None:
             return value * base**-self.beta
-        if self.common_beta != "1.0":
-            root = target.quick_sqrt(base)
-            base = root if self.common_beta == "0.5" else root * target.quick_sqrt(root)
-        return target.quick_divide(value, base)
+        if self.common_beta == "1.0":
+            return value / base
+        root = target.quick_inverse_sqrt(base)
+        return value * (root if self.common_beta == "0.5" else root * target.quick_sqrt(root))
 
 
 def _squares(x: Buffer) -> Reduction:

@@ -36,7 +36,7 @@ def at_first_maximum(
     best = full(form.lowest, form.real if form.is_float else form.storage, lanes)
     found = full(0, dtype, lanes)
     # Going backward, a tie replaces the best, and so even a window of -inf finds a tap.
-    for tap in window.taps(backward=True):
+    for tap in window.taps(backward=True, repeats=True):
         value = form.decode(x.bits(tap))
         wins = ((value >= best) | isnan(value)) & tap.inside
         best = where(wins, value, best)

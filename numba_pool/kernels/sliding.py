@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from ..lang import Number, Value, clamp, combine_all, device, full, loop, minimum
+from ..lang import Number, Value, clamp, combine_all, device, full, loop, minimum, where
 from .axes import AxisTap
 from .reductions import Reduction
 from .windows import Pool, Window
@@ -23,6 +23,14 @@ class SlidingPool(Pool):
     run: Number  # windows in a work-item
     together: int  # windows whose loads are issued before any is finished
 
+    @property
+    def ahead(self) -> Number:
+        if self.axis < len(self.axes) - 1:
+            return None
+        return where(
+            self.channels <= 1024, 8 * self.channels, 512
+        )  # along the run, if that is near
+
     @device
     def reduce(self, item: Number, reduction: Reduction) -> Iterator[tuple[Window, Value]]:
         window, axis = self.window(item), self.axes[self.axis]
@@ -32,7 +40,11 @@ class SlidingPool(Pool):
 
         def slice_at(i: Number) -> Value:
             tap = AxisTap(None, clamp(i, 0, axis.size - 1), (i >= 0) & (i < axis.size))
-            tap = tap if axis.is_clipped else tap._replace(inside=True)
+            tap = (
+                tap
+                if axis.is_clipped and not reduction.ignores_repeats
+                else tap._replace(inside=True)
+            )
             return window.reduce(reduction, {self.axis: tap})
 
         kept = [full(reduction.identity, reduction.dtype, self.width)] * shared

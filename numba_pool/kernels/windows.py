@@ -15,7 +15,6 @@ from ..lang import (
     cast,
     combine_all,
     device,
-    is_known,
     lane_numbers,
     loop,
     minimum,
@@ -33,6 +32,11 @@ class Pool(Tiling):
     """One work-item for each window, or for as many adjacent windows as it has lanes."""
 
     row_lanes: int  # for one channel and long windows: taps of a row that are read at once
+
+    @property
+    def ahead(self) -> Number:
+        """See `Span.ahead`."""
+        return None
 
     def window(self, item: Number) -> Window:
         image, position, channel = self.locate(item, self.axes[-1].out)
@@ -58,7 +62,7 @@ class Window:
         pool, lengths = self.pool, [axis.out for axis in self.pool.axes]
         start = pool.offset(lengths, self.image, self.first, self.channel)
         high = (lengths[-1] - self.first[-1]) * pool.lanes if pool.columns else None
-        return Span(start, pool.width, high=high, granule=pool.out_granule)
+        return Span(start, pool.width, None, high, pool.out_granule, pool.ahead)
 
     @property
     def position(self) -> tuple[Number, ...]:
@@ -89,32 +93,41 @@ class Window:
         pool, axis, outer = self.pool, self.pool.axes[-1], along[: len(self.pool.outer_axes)]
         if pool.columns:
             shift = along[-1].number * axis.dilation - axis.before
-            span = self._stretch(outer).picked(shift, axis.stride, axis.is_clipped)
+            span = self._stretch(outer).picked(
+                shift, axis.stride, any(axis.may_miss(along[-1].number))
+            )
         else:
-            span = Span(self._start(along), pool.lanes, granule=pool.in_granule)
+            span = Span(self._start(along), pool.lanes, granule=pool.in_granule, ahead=pool.ahead)
         inside = functools.reduce(operator.and_, [tap.inside for tap in outer], True)
         return Tap(replace(span, inside=inside & span.inside), pool.axes, along)
 
-    def _unrolled_taps(self, depth: int) -> list[AxisTap]:
+    def _unrolled_taps(self, depth: int, repeats: bool = False) -> list[AxisTap]:
         axis, o = self.pool.axes[depth], self.position[depth]
-        is_outer = depth < len(self.pool.outer_axes)
-        return [(axis.checked_tap if is_outer else axis.tap)(o, t) for t in range(axis.window)]
+        if depth >= len(self.pool.outer_axes):
+            return [axis.tap(o, t) for t in range(axis.window)]
+        taps = [axis.checked_tap(o, t) for t in range(axis.window)]
+        return [axis.repeating(o, tap) for tap in taps] if repeats else taps
 
     @device
-    def taps(self, backward: bool = False, along: tuple[AxisTap, ...] = ()) -> Iterator[Tap]:
-        """Every tap that holds data, and maybe some padding, in row-major order or its reverse."""
+    def taps(
+        self, backward: bool = False, repeats: bool = False, along: tuple[AxisTap, ...] = ()
+    ) -> Iterator[Tap]:
+        """Every tap that holds data, and maybe some padding, in row-major order or its reverse.
+
+        With `repeats`, a neighbouring tap may come again in place of padding, which is quicker.
+        """
         depth = len(along)
         if depth == len(self.pool.axes):
             yield self.tap(along)
             return
         axis, o = self.pool.axes[depth], self.first[depth]
         if axis.is_unrolled:
-            for tap in self._unrolled_taps(depth)[:: -1 if backward else 1]:
-                yield from self.taps(backward, (*along, tap))
+            for tap in self._unrolled_taps(depth, repeats)[:: -1 if backward else 1]:
+                yield from self.taps(backward, repeats, (*along, tap))
             return
         first, stop = axis.reach(o)
         for t in loop(stop - 1, first - 1, -1) if backward else loop(first, stop):
-            yield from self.taps(backward, (*along, axis.tap(o, t)))
+            yield from self.taps(backward, repeats, (*along, axis.tap(o, t)))
 
     def reduce(self, reduction: Reduction, pinned: dict[int, AxisTap] | None = None) -> Value:
         """Reduce the windows by the quickest route. `pinned` holds some axes at one tap each.
@@ -134,7 +147,7 @@ class Window:
             rows = reduction.only_where(stretch.span.mask(), rows)
         shifts = [t * axis.dilation - axis.before for t in range(axis.window)]
         columns = [pick(rows, stretch.picks(shift, axis.stride)) for shift in shifts]
-        return combine_all(reduction.combine, columns)  # type: ignore[no-any-return]
+        return combine_all(reduction.combine, columns)
 
     def reduce_slowly(self, reduction: Reduction) -> Value:
         """Reduce in little code, for rare cases. The terms' lanes are the outputs' lanes."""
@@ -145,7 +158,7 @@ class Window:
                 return self._term(reduction, along)
             taps = [self.tap((*along, tap)) for tap in self._unrolled_taps(depth)]
             terms = [reduction.only_where(tap.inside, reduction.term(tap)) for tap in taps]
-            return combine_all(reduction.combine, terms)  # type: ignore[no-any-return]
+            return combine_all(reduction.combine, terms)
 
         return self._nested(reduction, depth, self.pool.width, row, None, unroll=False)
 
@@ -168,18 +181,16 @@ class Window:
             if pinned and n in pinned:
                 taps = [pinned[n]]
             elif unroll and axis.is_unrolled:
-                taps = self._unrolled_taps(n)
+                taps = self._unrolled_taps(n, reduction.ignores_repeats)
             else:
                 return reduction.over(
                     *axis.reach(o), lanes, lambda t: below((*along, axis.tap(o, t)))
                 )
-            terms = [below((*along, tap._replace(inside=True))) for tap in taps]
-            # Without dilation, a tap in the padding has been moved onto another of the same window.
-            if not (reduction.ignores_repeats and is_known(axis.dilation) and axis.dilation == 1):
-                terms = [
-                    reduction.only_where(t.inside, v) for t, v in zip(taps, terms, strict=True)
-                ]
-            return combine_all(reduction.combine, terms)  # type: ignore[no-any-return]
+            terms = [
+                reduction.only_where(tap.inside, below((*along, tap._replace(inside=True))))
+                for tap in taps
+            ]
+            return combine_all(reduction.combine, terms)
 
         return below(())
 

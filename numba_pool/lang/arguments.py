@@ -7,14 +7,15 @@ Arguments may nest in tuples, lists and dataclasses. Integers and floats are pas
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from .control import loop
 from .trace import KernelError, current
-from .values import Number, cast, is_known, quotient
+from .values import Number, Value, cast, is_known, maximum, minimum, quotient
 
 
 class Const(int):
@@ -51,11 +52,44 @@ class Extent:
         return cast(cast(product >> 31, "u4") >> (self.shift - 31), index.dtype)
 
 
+class Item(Value):
+    """A work-item's index, whose coordinates in one grid are known without dividing."""
+
+    grid: Sequence[Extent]
+    coordinates: Sequence[Number]
+
+
+def walk(first: Value, stop: Value, grid: Sequence[Extent]) -> Iterator[Item]:
+    """Consecutive items, in a loop for each axis. Work on outer axes leaves the inner loops."""
+    for index, coordinates in _walk(first, stop, grid):
+        item = Item(index.dtype, index.parts)
+        item.grid, item.coordinates = grid, coordinates
+        yield item
+
+
+def _walk(
+    first: Value, stop: Value, grid: Sequence[Extent]
+) -> Iterator[tuple[Value, list[Number]]]:
+    if not grid:
+        yield from ((index, [index]) for index in loop(first, stop))
+        return
+    last = grid[-1]
+    for row, outer in _walk(last.divide(first), last.divide(stop - 1) + 1, grid[:-1]):
+        start = row * last.length
+        if is_known(last.length) and last.length == 1:
+            yield row, [*outer, 0]
+            continue
+        for n in loop(maximum(first - start, 0), minimum(stop - start, last.length)):
+            yield start + n, [*outer, n]
+
+
 def decode(item: Number, extents: Sequence[Any]) -> list[Number]:
     """Split a linear work-item index into coordinates, the last of which runs fastest.
 
     `extents` are the lengths of all axes but the first, as `Extent`s or plain integers.
     """
+    if isinstance(item, Item) and item.grid is extents:
+        return list(item.coordinates)
     coordinates = []
     for extent in reversed(extents):
         is_prepared = isinstance(extent, Extent)

@@ -27,7 +27,7 @@ from .values import (
 
 class _Unset:
     def __repr__(self) -> str:
-        return "a variable that is unset here, or is not a number and changes in a run-time loop or branch"
+        return "a variable that is unset here, or that a run-time loop or branch cannot carry"
 
 
 UNSET = _Unset()

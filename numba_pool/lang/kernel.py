@@ -6,6 +6,7 @@ import functools
 import linecache
 import re
 import traceback
+import types
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -20,8 +21,8 @@ from .memory import Buffer
 from .python import is_ours
 from .rewrite import device
 from .target import Target
-from .trace import KernelError, Learned, Retrace, Trace, current
-from .values import FLOAT32, FLOAT64, INT32, INT64, Value, llvm_type
+from .trace import KernelError, Learned, Retrace, Trace
+from .values import FLOAT32, FLOAT64, INT32, INT64, Value, intrinsic, llvm_type
 
 _NARROW_LIMIT = 1 << 30  # sums of two such numbers still fit in 32 bits
 
@@ -40,6 +41,8 @@ class Kernel:
 
 def kernel(function: Callable[..., None]) -> Kernel:
     """Make a kernel of `function(item, *arguments)`."""
+    if not isinstance(function, types.FunctionType):
+        raise TypeError(f"function must be a Python function, not a {type(function).__name__}")
     return Kernel(function)
 
 
@@ -77,8 +80,11 @@ def specialize(
     is_narrow = all(abs(scalar) < _NARROW_LIMIT for scalar in scalars if type(scalar) is int)
     has_doubles = any(isinstance(a, Buffer) and a.format.name == "float64" for a in arguments)
     real = FLOAT64 if has_doubles else FLOAT32
-    types = {int: INT32 if is_narrow and target.prefers_int32 else INT64, float: real}
-    dtypes = tuple(types[type(s)] if type(s) in types else s.dtype for s in scalars)
+    passed_as: dict[type, Any] = {
+        int: INT32 if is_narrow and target.prefers_int32 else INT64,
+        float: real,
+    }
+    dtypes = tuple(np.dtype(passed_as.get(type(s), type(s))) for s in scalars)
     few_items = items.stop <= 1 << 31
     read = None if is_ours(kernel.function.__globals__) else fingerprint(kernel.function, form)
     signature = Signature(
@@ -103,8 +109,8 @@ def trace_kernel(signature: Signature) -> Traced:
 
 def _trace_once(signature: Signature, learned: Learned) -> Traced:
     target, module = signature.target, ir.Module("kernel")
-    types = [llvm_type(dtype) for dtype in signature.scalars]
-    function = target.define(module, signature.arrays, types)
+    kinds = [llvm_type(dtype) for dtype in signature.scalars]
+    function = target.define(module, signature.arrays, kinds)
     builder = ir.IRBuilder(function.append_basic_block())
     first = function.append_basic_block()  # the entry block is kept for private memory
     builder.branch(first)
@@ -115,14 +121,15 @@ def _trace_once(signature: Signature, learned: Learned) -> Traced:
         learned,
     )  # fmt: skip
     with trace.running():
-        addresses, values = target.receive(signature.arrays, types)
+        addresses, values = target.receive(signature.arrays, kinds)
         pointers, given = iter(addresses), zip(signature.scalars, values, strict=True)
         scalars = (Value(dtype, [value]) for dtype, value in given)
         begin, end, batch = next(scalars), next(scalars), next(scalars)
         arguments = rebuild(
             signature.form, lambda kind: next(pointers if kind is Slot else scalars)
         )
-        for item in target.work_items(begin, end, batch):
+        grid = next((a.grid for a in arguments if hasattr(a, "grid")), ())
+        for item in target.work_items(begin, end, batch, grid):
             if signature.kernel.body(item, *arguments) is not None:
                 raise KernelError("a kernel returns nothing: it writes to its arrays")
     builder.ret_void()
@@ -134,8 +141,7 @@ def _trace_once(signature: Signature, learned: Learned) -> Traced:
 
 class _AnyTarget(Target):
     def library_call(self, name: str, arguments: Sequence[Value]) -> Value:
-        dtype, scalars = arguments[0].dtype, [argument.scalar for argument in arguments]
-        return Value(dtype, [current().call(f"{name}.{dtype}", llvm_type(dtype), *scalars)])
+        return Value(arguments[0].dtype, [intrinsic(name, *(a.scalar for a in arguments))])
 
 
 def trace_function(function: Callable[[Value], Value], real: np.dtype) -> str:

@@ -62,6 +62,11 @@ def fma(a: Number, b: Number, c: Number) -> Value:
     return current().target.fma(a, b, c)
 
 
+def per(total: Value, count: Value) -> Value:
+    """`total / count`, for a positive count of modest size."""
+    return current().target.divide_by_count(total, count)
+
+
 def isnan(x: Number) -> Number:
     return x != x
 
@@ -132,7 +137,7 @@ def positive_power(x: Value, exponent: Number) -> Value:
     large = whole * exponent
     result = _exp2_of_sum(large, fma(fraction, exponent, fma(whole, exponent, -large)))
     at_an_end = where((x == 0) == (exponent > 0), cast(0, x.dtype), math.inf)
-    return where((x > 0) & (x < math.inf), result, where(x >= 0, at_an_end, math.nan))
+    return where((x > 0) & (x < math.inf), result, where((x < 0) | isnan(x), math.nan, at_an_end))
 
 
 def power(base: Number, exponent: Number) -> Number:

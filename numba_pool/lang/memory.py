@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from .formats import Format
@@ -21,6 +21,7 @@ class Span:
     low: Number = None  # if given, only lanes low <= lane < high are touched; the others read junk
     high: Number = None
     granule: int = 1  # a promise: start, lanes, low and high are all multiples of it
+    ahead: Number = None  # a hint: the elements this far on are needed soon
     picks: Sequence[int] | None = None  # the lanes to keep after loading, in order
     inside: Number = True  # where False, the span stands for padding
 
@@ -83,7 +84,9 @@ class Buffer:
         trace = current()
         trace.read.add(self.pointer.name)
         load = _load if self.pointer.name in trace.learned.rewritten else _load_once
-        loaded = load(self, self._local(span.start), span.lanes, span.low, span.high, span.granule)
+        loaded = load(
+            self, self._local(span.start), span.lanes, span.low, span.high, span.granule, span.ahead
+        )
         return loaded if span.picks is None else pick(loaded, span.picks)
 
     def __setitem__(self, place: Any, number: Number) -> None:
@@ -113,7 +116,7 @@ class Buffer:
 
     def write_bits(self, place: Any, bits: Number) -> None:
         span, trace = _span(place), current()
-        local = Span(self._local(span.start), span.lanes, None, span.high, span.granule)
+        local = replace(span, start=self._local(span.start), low=None)
         trace.target.store(self, local, full(bits, self.format.storage, span.lanes))
         trace.written.add(self.pointer.name)
 
@@ -135,4 +138,4 @@ def _span(place: Any) -> Span:
         return Span(place)
     if not hasattr(place, "span"):
         raise KernelError(f"a buffer takes a flat integer index or a Span, not {place!r}")
-    return place.span  # type: ignore[no-any-return]
+    return place.span

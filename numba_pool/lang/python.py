@@ -54,7 +54,10 @@ def _on_values(function: Callable[..., Any]) -> Callable[..., Any]:
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: functools.partial(maths.library_call, name) for name in _C_LIBRARY.split()},
-    **{name: getattr(maths, name) for name in "sqrt exp floor trunc rint isnan isfinite".split()},
+    **{
+        name: getattr(maths, name)
+        for name in ["sqrt", "exp", "floor", "trunc", "rint", "isnan", "isfinite"]
+    },
     "ceil": lambda x: -maths.floor(-x),
     "isinf": lambda x: abs(x) == math.inf,
     "copysign": _copysign,
@@ -146,7 +149,7 @@ def with_device_names(function: Any) -> Callable[..., Any]:
     if isinstance(function, types.MethodType):
         return types.MethodType(with_device_names(function.__func__), function.__self__)
     if not isinstance(function, types.FunctionType):
-        return resolve(function)  # type: ignore[no-any-return]
+        return resolve(function)
     names = {name: resolve(getattr(builtins, name)) for name in ("max", "min", "round", "float")}
     used = names_in(function.__code__) & function.__globals__.keys()
     names |= {name: _renamed(function.__globals__[name]) for name in used}

@@ -145,11 +145,14 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         operands = [self.visit(operand) for operand in (node.left, *node.comparators)]
-        links = [
+        links: list[ast.expr] = [
             ast.copy_location(ast.Compare(left, [op], [right]), node)
             for left, op, right in zip(operands, node.ops, operands[1:], strict=False)
         ]
         return functools.reduce(lambda a, b: _expression("_0 & _1", node, a, b), links)
+
+    def visit_comprehension(self, node: ast.comprehension) -> ast.AST:
+        return node  # it always runs at compile time, so its `range` is Python's own
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)

@@ -13,6 +13,7 @@ from typing import Any, ClassVar
 import numpy as np
 from llvmlite import ir
 
+from .arguments import Extent
 from .control import choose, loop, when
 from .lanes import across_lanes
 from .memory import Buffer, Span
@@ -27,6 +28,7 @@ from .values import (
     intrinsic,
     lanewise,
     llvm_type,
+    type_suffix,
     view,
     where,
     widths,
@@ -51,13 +53,19 @@ class Target:
         """Fetch the arrays' addresses and the scalars from that function's arguments."""
         raise NotImplementedError
 
-    def work_items(self, begin: Value, end: Value, batch: Value) -> Iterator[Value]:
+    def work_items(
+        self, begin: Value, end: Value, batch: Value, grid: Sequence[Extent]
+    ) -> Iterator[Value]:
         """The indices that one call of that function handles, `batch` in a row at most."""
         raise NotImplementedError
 
     def library_call(self, name: str, arguments: Sequence[Value]) -> Value:
         """Call a function of C's math library on one lane."""
         raise NotImplementedError
+
+    def intrinsic_name(self, name: str, kind: ir.Type) -> str:
+        """What to call for a function of floats that LLVM knows, such as `fabs`."""
+        return f"llvm.{name}.{type_suffix(kind)}"
 
     def mark_loop(self, back_edge: ir.Instruction) -> None:
         """Give the optimizer hints about a loop."""
@@ -78,7 +86,7 @@ class Target:
         if span.is_whole:
             return whole()
         is_in_array = (span.start >= 0) & (span.start + span.lanes <= buffer.size)
-        return choose(is_in_array, whole, staged)  # type: ignore[no-any-return]
+        return choose(is_in_array, whole, staged)
 
     def store(self, buffer: Buffer, span: Span, bits: Value) -> None:
         is_full = span.high is None or span.high >= span.lanes
@@ -101,12 +109,16 @@ class Target:
         return lanewise(lambda part: intrinsic("sqrt", part), x.dtype, x)
 
     def quick_sqrt(self, x: Value) -> Value:
-        """A square root that may be a few ulps off."""
+        """A square root that may be a few ulps off, and may take a subnormal x for zero."""
         return self.sqrt(x)
 
-    def quick_divide(self, a: Value, b: Value) -> Value:
-        """A quotient that may be a few ulps off."""
-        return a / b
+    def quick_inverse_sqrt(self, x: Value) -> Value:
+        """`1 / sqrt(x)`, which may be a few ulps off."""
+        return 1 / self.sqrt(x)
+
+    def divide_by_count(self, total: Value, count: Value) -> Value:
+        """A quotient whose divisor is positive and of modest size."""
+        return total / count
 
     def float_maximum(self, a: Value, b: Number) -> Value:
         raise NotImplementedError

@@ -239,7 +239,8 @@ def type_suffix(llvm: ir.Type) -> str:
 
 
 def intrinsic(name: str, *parts: ir.Value) -> ir.Value:
-    return current().call(f"llvm.{name}.{type_suffix(parts[0].type)}", parts[0].type, *parts)
+    trace, kind = current(), parts[0].type
+    return trace.call(trace.target.intrinsic_name(name, kind), kind, *parts)
 
 
 _FLOAT_OPERATIONS = {"+": "fadd", "-": "fsub", "*": "fmul", "/": "fdiv"}

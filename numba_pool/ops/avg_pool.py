@@ -9,9 +9,9 @@ from typing import Any
 from ..kernels import avg_pool as avg_kernels
 from ..kernels import lp_pool as lp_kernels
 from ..kernels.axes import Axis
-from ..lang import Const, Extent
+from ..lang import Const
 from . import checks, tilings
-from .geometry import Geometry
+from .geometry import Geometry, unpooled
 from .max_pool import with_scales
 from .methods import Counting, PowerMean, Spread, mean_of, power_of
 from .operation import ArraySpec, Operation
@@ -63,9 +63,9 @@ def describe_avg_grad(
     def plan(planner: Planner, geometry: Geometry) -> None:
         geometry, (grad,), (dx,) = geometry.simplified(), planner.inputs, planner.results
         at_stride_one = all(type(a) is Axis and a.stride == a.dilation == 1 for a in geometry.axes)
-        if planner.specializes and geometry.is_global and geometry.channels == 1:
+        if planner.specializes and geometry.is_global:
             return _plan_global_grad(planner, geometry, counting)
-        if planner.specializes and at_stride_one and not geometry.is_global:
+        if planner.specializes and at_stride_one:
             backward = geometry.with_axes(*map(mirrored, geometry.axes))
             return reduce_windows(planner, backward, Spread(counting, geometry.axes), grad, dx)
         gather, items = tilings.gathering(planner, geometry, dx)
@@ -78,10 +78,8 @@ def describe_avg_grad(
 def _plan_global_grad(planner: Planner, geometry: Geometry, counting: Counting) -> None:
     (grad,), (dx,), pixels = planner.inputs, planner.results, geometry.pixels
     count = counting.override or math.prod(a.count(0, counting.include_pad) for a in geometry.axes)
-    lanes = Const(planner.tuning.lanes or planner.native_lanes(dx))
-    groups = -(-pixels // lanes)
-    arguments = Extent.of(groups), pixels, scalar(count, dx), lanes, planner.granule(lanes, pixels)
-    planner.launch(avg_kernels.global_avg_pool_grad, geometry.batch * groups, grad, dx, *arguments)
+    pool, items = tilings.windows(planner, geometry.with_axes(unpooled(pixels)), dx)
+    planner.launch(avg_kernels.global_avg_pool_grad, items, grad, dx, pool, scalar(count, dx))
 
 
 def _norm(p: Any, include_pad: Any) -> PowerMean:

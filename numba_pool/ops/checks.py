@@ -14,7 +14,7 @@ import numpy as np
 from ..lang.formats import FLOAT_NAMES
 
 LARGEST_LENGTH = 1 << 40  # of a window, its span, a stride, a padding or a block
-LARGEST_COUNT = 1 << 60  # of taps in a window, or of bytes in an array
+LARGEST_COUNT = 1 << 56  # of taps in a window, or of elements in an array
 
 INTEGER_NAMES = tuple(f"{sign}int{bits}" for bits in (8, 16, 32, 64) for sign in ("", "u"))
 FLOATS = FLOAT_NAMES
@@ -22,19 +22,21 @@ AVERAGED = FLOAT_NAMES + INTEGER_NAMES[:6]
 ORDERED = (*FLOAT_NAMES, *INTEGER_NAMES, "bool")
 
 
-def show(value: Any) -> str:
-    if isinstance(value, int) and value.bit_length() > 200:
-        return f"an integer of {value.bit_length()} bits"
-    return reprlib.repr(value)
+class _Brief(reprlib.Repr):
+    def repr_int(self, x: int, level: int) -> str:
+        return repr(x) if x.bit_length() <= 200 else f"an integer of {x.bit_length()} bits"
 
 
-def _unboxed(value: Any) -> Any:
+show = _Brief().repr
+
+
+def unboxed(value: Any) -> Any:
     """The number in a NumPy scalar, or in an array or tensor without axes."""
     return value.item() if getattr(value, "shape", None) == () and hasattr(value, "item") else value
 
 
 def integer(name: str, value: Any, least: int = 1, most: int = LARGEST_LENGTH) -> int:
-    number = _unboxed(value)
+    number = unboxed(value)
     if isinstance(number, bool) or not isinstance(number, numbers.Integral):
         raise TypeError(f"{name} must be an integer, not {show(value)}")
     if not least <= int(number) <= most:
@@ -43,7 +45,7 @@ def integer(name: str, value: Any, least: int = 1, most: int = LARGEST_LENGTH) -
 
 
 def real(name: str, value: Any, finite: bool = True) -> float:
-    number = _unboxed(value)
+    number = unboxed(value)
     if isinstance(number, bool) or not isinstance(number, numbers.Real):
         raise TypeError(f"{name} must be a real number, not {show(value)}")
     if isinstance(number, int) and number.bit_length() > 1023:
@@ -71,7 +73,9 @@ def choice(name: str, value: Any, choices: Collection[str]) -> str:
 def is_sequence(value: Any) -> bool:
     if isinstance(value, (str, bytes, bytearray)):
         return False
-    return isinstance(value, Sequence) or len(getattr(value, "shape", ())) > 0
+    return isinstance(value, Sequence) or (
+        not isinstance(value, type) and getattr(value, "ndim", 0) > 0
+    )
 
 
 def sequence(name: str, value: Any, what: str, longest: int = 64) -> list[Any]:
@@ -98,7 +102,7 @@ def per_axis(name: str, value: Any, rank: int) -> tuple[int, ...]:
 def pairs(name: str, value: Any, rank: int) -> tuple[tuple[int, int], ...]:
     """(before, after) for each axis, from one integer, one for each axis, or the pairs."""
     if not is_sequence(value):
-        return ((integer(name, value, 0),) * 2,) * rank  # type: ignore[return-value]
+        return ((integer(name, value, 0),) * 2,) * rank
     items = sequence(name, value, "integers or pairs")
     if len(items) != rank or any(is_sequence(item) and len(item) != 2 for item in items):
         raise ValueError(
@@ -110,7 +114,10 @@ def pairs(name: str, value: Any, rank: int) -> tuple[tuple[int, int], ...]:
 
 
 def shape(name: str, value: Any) -> tuple[int, ...]:
-    return integers(name, value, 0, LARGEST_COUNT)
+    lengths = integers(name, value, 0, LARGEST_COUNT)
+    if math.prod(n or 1 for n in lengths) > LARGEST_COUNT:
+        raise ValueError(f"{name} is {lengths}, which has more than {LARGEST_COUNT} elements")
+    return lengths
 
 
 def dtype(name: str, given: np.dtype, allowed: Sequence[str], operation: str) -> None:

@@ -58,7 +58,7 @@ def to_numpy(x: Any) -> Any:
 
 
 def to_device(x: Any, device: Any) -> Any:
-    """An array on "cpu", "sycl" or "cuda", or on a given device or queue. It is moved only if need be."""
+    """An array on "cpu", "sycl" or "cuda", or on a device or queue. It moves only if need be."""
     if stored(x) is not x:
         return replace(x, data=to_device(x.data, device))
     target, queue = place_of(device)

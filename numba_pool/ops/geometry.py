@@ -62,7 +62,7 @@ class Geometry:
 def window_rank(window: Any) -> int:
     if not checks.is_sequence(window):
         raise TypeError(
-            f"window must be a sequence with one entry for each spatial axis, not {checks.show(window)}"
+            f"window must be a sequence with an entry per spatial axis, not {checks.show(window)}"
         )
     if not 1 <= (rank := len(checks.integers("window", window))) <= 3:
         raise ValueError(f"window must have 1 to 3 entries, not {checks.show(window)}")
@@ -84,12 +84,14 @@ def pooled_axes(
         paddings: Any = [(0, 0) if padding == "valid" else padding] * rank
     else:
         paddings = checks.pairs("padding", padding, rank)
-    numbers = zip(_AXIS_NAMES[-rank:], sizes, windows, strides, dilations, paddings, strict=True)
-    return tuple(_axis(*each, ceil_mode) for each in numbers)
+    numbers: Any = zip(
+        _AXIS_NAMES[-rank:], sizes, windows, strides, dilations, paddings, strict=True
+    )
+    return tuple(_axis(ceil_mode, *each) for each in numbers)
 
 
 def _axis(
-    name: str, size: int, window: int, stride: int, dilation: int, padding: Any, ceil_mode: bool
+    ceil_mode: bool, name: str, size: int, window: int, stride: int, dilation: int, padding: Any
 ) -> Axis:
     dilation = dilation if window > 1 else 1
     span = (window - 1) * dilation + 1

@@ -58,10 +58,8 @@ class Layout:
     @property
     def orders(self) -> tuple[Order, Order]:
         """The memory orders that kernels run on: its own first, and then the other layout's."""
-        last, first = (
-            (0, *self.spatial_axes, self.channel_axis),
-            (0, self.channel_axis, *self.spatial_axes),
-        )
+        last = (0, *self.spatial_axes, self.channel_axis)
+        first = (0, self.channel_axis, *self.spatial_axes)
         return (first, last) if self.channels_first else (last, first)
 
     def shape(self, spatial: Shape, batch: int | None = None) -> Shape:

@@ -40,6 +40,7 @@ class Step:
     def check(self, operand: ArraySpec, operation: Operation) -> None:
         checks.dtype(self.name, operand.dtype, checks.ORDERED, "a linked step")
         result = operation.results[0].shape
+        wanted: tuple[int, ...]
         if self.kind == "bias":
             wanted = ((operation.sliced_shape or result)[operation.channel_axis],)
             reason = f"the result has {wanted[0]} channels"
@@ -64,7 +65,7 @@ def steps_of(then: Any) -> tuple[Step, ...]:
 
 
 def link(planner: Planner, operation: Operation, steps: tuple[Step, ...], first_slot: int) -> None:
-    """Attach steps to the planner's results. Their operands are in the slots from the given one on."""
+    """Attach steps to the planner's results. Their operands start at the given slot."""
     for n in range(operation.linked_results if steps else 0):
         result, shape, slot = planner.results[n], operation.results[n].shape, first_slot
         forms = []

@@ -97,10 +97,8 @@ def _normalization(
     layout: Any,
 ) -> _Normalization:
     checks.dtype("x", x.dtype, checks.FLOATS, "local response normalization")
-    size, rank = (
-        checks.integer("size", size),
-        _SPATIAL_AXES[checks.choice("mode", mode, _SPATIAL_AXES)],
-    )
+    size = checks.integer("size", size)
+    rank = _SPATIAL_AXES[checks.choice("mode", mode, _SPATIAL_AXES)]
     layout = Layout.of(f"x, for mode {mode!r},", x.shape, layout, range(rank, 63))
     reach = ((size - 1) // 2, size // 2) if reach is None else checks.integers("reach", reach, 0)
     if len(reach) != 2 or sum(reach) != size - 1:
@@ -125,11 +123,9 @@ def describe_lrn(x: ArraySpec, *options: Any) -> Operation:
     normalization = _normalization(x, *options)
 
     def plan(planner: Planner) -> None:
-        (x,), (y,), geometry = (
-            planner.inputs,
-            planner.results,
-            normalization.geometry(planner.order),
-        )
+        (x,) = planner.inputs
+        (y,) = planner.results
+        geometry = normalization.geometry(planner.order)
         pool, items = tilings.reducing(planner, geometry, x)
         arguments = x, y, pool, normalization.response(x)
         planner.launch(kernels.local_response_norm, items, *arguments, reads=4 * reads_of(geometry))
@@ -142,11 +138,9 @@ def describe_lrn_grad(x: ArraySpec, grad: ArraySpec, *options: Any) -> Operation
     checks.matches("grad", grad, x, "x")
 
     def plan(planner: Planner) -> None:
-        (x, grad), (dx,), geometry = (
-            planner.inputs,
-            planner.results,
-            normalization.geometry(planner.order),
-        )
+        (x, grad) = planner.inputs
+        (dx,) = planner.results
+        geometry = normalization.geometry(planner.order)
         pool, items = tilings.reducing(planner, geometry, x)
         backward, _ = tilings.reducing(
             planner, geometry.with_axes(*map(mirrored, geometry.axes)), x

@@ -115,10 +115,8 @@ class IntegerMean:
     def launch(
         self, planner: Planner, geometry: Geometry, stage: Stage, sums: Buffer | None = None
     ) -> None:
-        fixed, wide = (
-            self.counting.fixed(geometry, stage),
-            self.partial_dtype(planner, geometry, stage.x),
-        )
+        fixed = self.counting.fixed(geometry, stage)
+        wide = self.partial_dtype(planner, geometry, stage.x)
         axes = () if fixed or stage.taps else geometry.axes
         divisor = self.counting.divisor(planner, stage.pool, axes, fixed or Const(1))
         results = (None, stage.y) if stage.taps else (stage.y, sums)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -31,8 +30,6 @@ class ArraySpec:
         except (TypeError, ValueError, SyntaxError):
             raise TypeError(f"dtype must be a NumPy dtype, not {checks.show(self.dtype)}") from None
         object.__setattr__(self, "dtype", dtype if dtype.isnative else dtype.newbyteorder("="))
-        if math.prod(n or 1 for n in self.shape) * dtype.itemsize > checks.LARGEST_COUNT:
-            raise ValueError(f"an array of shape {self.shape} and dtype {dtype} is too large")
 
 
 @dataclass(frozen=True)

@@ -126,7 +126,9 @@ class Quantization:
 def quantizations(dtype: Any, quant: Any, out_quant: Any = None) -> tuple[Any, Any]:
     """The input's and the result's quantization, checked against their dtype."""
     if quant is None and out_quant is not None:
-        raise ValueError(f"out_quant={out_quant} needs quant, the input's quantization")
+        raise ValueError(
+            f"out_quant={checks.show(out_quant)} needs quant, the input's quantization"
+        )
     for name, given in (("quant", quant), ("out_quant", out_quant)):
         if given is None:
             continue

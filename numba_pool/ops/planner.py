@@ -41,7 +41,7 @@ class Request:
 
 
 class Planner:
-    """Holds the call's arrays as buffers: its inputs, linked operands, results, and then scratch."""
+    """Holds the call's arrays as buffers: its inputs, linked operands, results and scratch."""
 
     inputs: list[Buffer]
     results: list[Buffer]
@@ -52,7 +52,7 @@ class Planner:
         specs: Sequence[ArraySpec],
         order: Order = (),
         is_aligned: bool = True,
-        tuning: Tuning = Tuning(),  # noqa: B008
+        tuning: Tuning = Tuning(),
         specialize: bool | None = None,
     ) -> None:
         self.device, self.order, self.is_aligned, self.tuning = device, order, is_aligned, tuning
@@ -82,7 +82,7 @@ class Planner:
         return self.buffer(len(self.specs) - 1)
 
     def dtype_of(self, buffer: Buffer) -> np.dtype:
-        return self.specs[buffer.pointer.number].dtype  # type: ignore[no-any-return]
+        return self.specs[buffer.pointer.number].dtype
 
     def native_lanes(self, buffer: Buffer) -> int:
         """How many of a buffer's elements fill one vector."""
@@ -117,10 +117,8 @@ class Planner:
 def quantized(buffer: Buffer, quantization: Any) -> Buffer:
     if quantization is None:
         return buffer
-    scale, zero_point = (
-        buffer.format.real.type(quantization.scale),
-        np.int32(quantization.zero_point),
-    )
+    scale = buffer.format.real.type(quantization.scale)
+    zero_point = np.int32(quantization.zero_point)
     return replace(buffer, format=replace(buffer.format, scale=scale, zero_point=zero_point))
 
 

@@ -25,7 +25,7 @@ def max_pool3d(
     out_quant: Quantization | None = None,
     then: Any = None,
 ) -> Any:
-    """`max_pool` for three spatial axes. The window may be one integer, or a `Pool3DParams`."""
+    """`max_pool` in 3-D. The window may also be one integer or a `Pool3DParams`."""
     spec = "3d", layout, window, stride, padding, dilation, ceil_mode
     options = spec, return_indices, quant, out_quant
     return run(describe_max, {"x": x}, options, out, then, layout)
@@ -43,7 +43,7 @@ def max_pool3d_grad(
     layout: str | None = None,
     out: Any = None,
 ) -> Any:
-    """`max_pool_grad` for three spatial axes. The window may be one integer, or a `Pool3DParams`."""
+    """`max_pool_grad` in 3-D. The window may also be one integer or a `Pool3DParams`."""
     spec = "3d", layout, window, stride, padding, dilation, ceil_mode
     options = (spec,)
     return run(describe_max_grad, {"x": x, "grad": grad}, options, out, None, layout)
@@ -61,7 +61,7 @@ def max_pool3d_grad_grad(
     layout: str | None = None,
     out: Any = None,
 ) -> Any:
-    """`max_pool_grad_grad` for three spatial axes. The window may be one integer, or a `Pool3DParams`."""
+    """`max_pool_grad_grad` in 3-D. The window may also be one integer or a `Pool3DParams`."""
     spec = "3d", layout, window, stride, padding, dilation, ceil_mode
     options = (spec,)
     return run(describe_max_grad_grad, {"x": x, "grad_grad": grad_grad}, options, out, None, layout)
@@ -83,7 +83,7 @@ def avg_pool3d(
     out_quant: Quantization | None = None,
     then: Any = None,
 ) -> Any:
-    """`avg_pool` for three spatial axes. The window may be one integer, or a `Pool3DParams`."""
+    """`avg_pool` in 3-D. The window may also be one integer or a `Pool3DParams`."""
     spec = "3d", layout, window, stride, padding, dilation, ceil_mode
     options = spec, count_include_pad, divisor_override, quant, out_quant
     return run(describe_avg, {"x": x}, options, out, then, layout)
@@ -103,7 +103,7 @@ def avg_pool3d_grad(
     layout: str | None = None,
     out: Any = None,
 ) -> Any:
-    """`avg_pool_grad` for three spatial axes. The window may be one integer, or a `Pool3DParams`."""
+    """`avg_pool_grad` in 3-D. The window may also be one integer or a `Pool3DParams`."""
     spec = "3d", layout, window, stride, padding, dilation, ceil_mode
     options = input_shape, spec, count_include_pad, divisor_override
     return run(describe_avg_grad, {"grad": grad}, options, out, None, layout)
@@ -124,7 +124,7 @@ def l2_pool3d(
     out_quant: Quantization | None = None,
     then: Any = None,
 ) -> Any:
-    """`l2_pool` for three spatial axes. The window may be one integer, or a `Pool3DParams`."""
+    """`l2_pool` in 3-D. The window may also be one integer or a `Pool3DParams`."""
     spec = "3d", layout, window, stride, padding, dilation, ceil_mode
     options = spec, (), count_include_pad, quant, out_quant
     return run(describe_norm, {"x": x}, options, out, then, layout)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import pickle
 import warnings
 from collections.abc import Callable, Sequence
@@ -27,6 +28,10 @@ lazy_runners: dict[str, Callable[..., Any]] = {}
 """By the package that an input comes from: what adapters run in place of `run`."""
 
 
+class Fresh(tuple[Any, ...]):
+    """For `out`: arrays that an adapter has just made, which cannot overlap anything."""
+
+
 class Prepared:
     """An operator with its arguments checked. Call it with arrays, as often as you like."""
 
@@ -42,7 +47,7 @@ class Prepared:
 
     @property
     def output_dtype(self) -> np.dtype:
-        return self.operation.results[0].dtype  # type: ignore[no-any-return]
+        return self.operation.results[0].dtype
 
     def __call__(self, *inputs: Any, out: Any = None) -> Any:
         """Run on the inputs' device. On a GPU or a SYCL queue, return without waiting."""
@@ -87,6 +92,8 @@ class Prepared:
         return plan
 
     def _outs(self, out: Any, given: list[Array]) -> list[Array]:
+        if type(out) is Fresh:
+            return [wrap(thing, "out") for thing in out]
         results, outs = self.operation.results, []  # type: Any, list[Array]
         is_several = isinstance(out, (tuple, list)) and 1 < len(out) == len(results)
         for thing, spec in zip(out if is_several else [out], results, strict=False):
@@ -118,7 +125,10 @@ class Prepared:
             )  # fmt: skip
         hosts = [wrap(array.download(), "x") for array in given]
         results = self.plan(hosts, (), steps).run(hosts, (), True)
-        targets = [*outs, *(given[0].new(r.shape, r.dtype, None) for r in results[len(outs) :])]
+        targets: list[Any] = [
+            *outs,
+            *(given[0].new(r.shape, r.dtype, None) for r in results[len(outs) :]),
+        ]
         for target, result in zip(targets, results, strict=True):
             target.assign(result)
         return [target.native for target in targets]
@@ -239,7 +249,7 @@ def intercept(
         raise TypeError("out belongs to each call of the prepared operator, not to prepare")
     settings.is_preparing = True
     try:
-        call = operator(*arguments, **keywords) if callable(operator) else None
+        call = operator(*arguments, **keywords) if inspect.isfunction(operator) else None
     finally:
         settings.is_preparing = False
     if not isinstance(call, _Intercepted):

@@ -1,4 +1,4 @@
-"""Running one's own kernels, in SYCL's terms: a queue, `parallel_for` over a range, and an event."""
+"""Users' own kernels, in SYCL's terms: a queue, `parallel_for` over a range, and an event."""
 
 from __future__ import annotations
 
@@ -65,7 +65,7 @@ class Queue:
         group_size: int | None = None,
         depends_on: Sequence[Event] = (),
     ) -> Event:
-        """Run `kernel(item, *arguments)` for each item of a range. Arrays arrive flat, in C order."""
+        """Run `kernel(item, *arguments)` for each item. Arrays arrive flat, in C order."""
         if not isinstance(kernel, Kernel):
             raise TypeError(f"kernel must be a function marked @kernel, not {checks.show(kernel)}")
         items = (range if isinstance(range, Range) else Range(range)).size

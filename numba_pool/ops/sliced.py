@@ -30,7 +30,7 @@ def _four_axes(name: str, shape: Shape) -> Shape:
 
 @dataclass(frozen=True, eq=False)
 class SlicedTensor:
-    """An (N, H, W, C) tensor whose `data` is (ceil(C / 4), H, W, N, 4), with zeros in unused lanes."""
+    """An (N, H, W, C) tensor whose `data` is (ceil(C / 4), H, W, N, 4). Unused lanes are zero."""
 
     data: Any
     shape: Shape

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import numbers
 import warnings
 from dataclasses import replace
 from typing import Any
@@ -33,7 +34,7 @@ def space_to_batch(
     out: Any = None,
     then: Any = None,
 ) -> Any:
-    """Pad the first spatial axes, cut them into blocks, and give each block offset its own batch."""
+    """Pad the first spatial axes, cut them into blocks, and give each offset its own batch."""
     options = host_values(block_shape), host_values(paddings), pad_value, quant, layout
     return run(_describe_to_batch, {"x": x}, options, out, then, layout)
 
@@ -58,11 +59,13 @@ def _blocks(x: ArraySpec, block_shape: Any, layout: Any) -> tuple[tuple[int, ...
     blocks = checks.integers("block_shape", block_shape)
     if not 1 <= len(blocks) <= 3 or math.prod(blocks) > checks.LARGEST_LENGTH:
         raise ValueError(
-            f"block_shape must have 1 to 3 entries, with a product of at most {checks.LARGEST_LENGTH}, not {blocks}"
+            f"block_shape must have 1 to 3 entries, "
+            f"with a product of at most {checks.LARGEST_LENGTH}, not {blocks}"
         )
     if len(x.shape) <= len(blocks):
         raise ValueError(
-            f"x has shape {x.shape}, but block_shape {blocks} needs a batch and {len(blocks)} more axes"
+            f"x has shape {x.shape}, but block_shape {blocks} "
+            f"needs a batch and {len(blocks)} more axes"
         )
     shape = Layout.of("x", x.shape, layout, range(63))
     if len(shape.spatial) >= len(blocks):
@@ -96,9 +99,7 @@ def _geometry(planner: Planner, layout: Layout, axes: tuple[Axis, ...]) -> Geome
 
 
 def _pad_element(pad_value: Any, dtype: np.dtype, quant: Any) -> np.ndarray:
-    if np.ndim(pad_value) or not isinstance(
-        pad_value, (int, float, complex, str, bytes, np.generic, np.ndarray)
-    ):
+    if not isinstance(pad_value := checks.unboxed(pad_value), (numbers.Number, str, bytes)):
         raise TypeError(
             f"pad_value must be one value of dtype {dtype}, not {checks.show(pad_value)}"
         )
@@ -137,14 +138,13 @@ def _describe_to_batch(
             )
         axes.append(Axis(size, padded // block, block, block, 1, before, after))
     spatial = *(axis.out for axis in axes), *layout.spatial[len(axes) :]
-    result = ArraySpec(layout.shape(spatial, layout.batch * math.prod(blocks)), x.dtype)
+    shape = layout.shape(spatial, layout.batch * math.prod(blocks))
+    result = ArraySpec(checks.shape("the result's shape, for these paddings,", shape), x.dtype)
 
     def plan(planner: Planner) -> None:
-        (x,), (y,), geometry = (
-            planner.inputs,
-            planner.results,
-            _geometry(planner, layout, tuple(axes)),
-        )
+        (x,) = planner.inputs
+        (y,) = planner.results
+        geometry = _geometry(planner, layout, tuple(axes))
         words = tuple(element.view(f"u{x.format.storage.itemsize}"))
         if y.then:
             x, y = quantized(x, quant), quantized(y, quant)
@@ -156,7 +156,7 @@ def _describe_to_batch(
             geometry = geometry.with_axes(
                 *(replace(a, size=1, before=a.out * a.window) for a in axes)
             )
-        pool, items = tilings.windows(planner, geometry, x, all_or_none=True)
+        pool, items = tilings.windows(planner, geometry, x, stores_taps=True)
         tap_grid = None
         if not isinstance(pool.axes[0].window, Const):
             tap_grid = tuple(map(Extent.of, [*(axis.window for axis in pool.axes[1:]), items]))
@@ -174,7 +174,8 @@ def _describe_to_space(x: ArraySpec, block_shape: Any, crops: Any, layout: Any) 
     batch, rest = divmod(layout.batch, math.prod(blocks))
     if rest:
         raise ValueError(
-            f"block_shape {blocks} has {math.prod(blocks)} cells, which does not divide x's batch of {layout.batch}"
+            f"block_shape {blocks} has {math.prod(blocks)} cells, "
+            f"which does not divide x's batch of {layout.batch}"
         )
     axes = []
     for n, (before, after) in enumerate(checks.pairs("crops", crops, len(blocks))):

@@ -16,13 +16,12 @@ import numpy as np
 from ..kernels.axes import Axis
 from ..kernels.folding import Folding
 from ..lang import Buffer, Const, Extent
-from . import tilings
+from . import lane_counts, tilings
 from .geometry import Geometry, unpooled
 from .planner import Planner
 
 _CPU_SLAB_BYTES = 4 << 20  # scratch between two passes, small enough to stay in a cache
 _GPU_SLAB_BYTES = 24 << 20
-_FOLDED_ROWS = 32
 
 
 @dataclass(frozen=True)
@@ -77,20 +76,25 @@ def _folded(
     batch, pixels, channels, earlier = geometry.batch, geometry.pixels, geometry.channels, 1
     is_gpu = planner.device.is_gpu
     # A row has enough pixels to fill whole vectors, and on a GPU whole cache lines.
-    row_pixels = 1 if channels >= 32 else 64 // math.gcd(channels, 64) if channels < 4 else 16
-    longest = 4096 if channels == 1 and not is_gpu else max(64, 2 * row_pixels)
-    while pixels > longest:
+    line = 64 if not is_gpu else 8 if channels == 1 and pixels <= 256 else 32
+    row_pixels = 1 if channels >= 32 else line // math.gcd(channels, line) if channels < 4 else 16
+    while pixels > (4096 if channels == 1 and not is_gpu else 2 * line):
         length, row_length = pixels * channels, row_pixels * channels
-        out_rows = -(-length // (row_length * _FOLDED_ROWS))
+        most_rows = (
+            min(max(batch * length >> 20, 16), 128) if is_gpu else 64
+        )  # keep all threads busy
+        out_rows = -(-length // (row_length * most_rows))
         rows = -(-length // (row_length * out_rows))
-        lanes = tilings.channel_lanes(planner, row_length, x)
+        lanes = lane_counts.along_channels(planner, row_length, x, lane_counts.WIDE, pitch=length)
         groups, granule = -(-row_length // lanes), planner.granule(lanes, length, row_length)
         grid = Extent.of(out_rows), Extent.of(groups)
         folding = Folding(length, row_length, rows, grid, Const(lanes), granule, row_pixels > 1)
         partial = planner.scratch(batch * out_rows * row_length, dtype)
         yield Stage(x, partial, folding, batch * out_rows * groups, 0, rows, earlier)
         x, pixels, earlier = partial, out_rows * row_pixels, earlier * rows
-    whole = Geometry(batch, (Axis(pixels, 1, pixels, 1 << 20),), channels)  # never unrolled
+    # Only a folded length is compiled in, so that no image size gets a kernel of its own.
+    stride = pixels if is_gpu and pixels == row_pixels and earlier > 1 else 1 << 20
+    whole = Geometry(batch, (Axis(pixels, 1, pixels, stride),), channels)
     yield replace(single_stage(planner, whole, x, y), earlier_taps=earlier, count=geometry.pixels)
 
 

@@ -10,19 +10,14 @@ from typing import Any
 from ..kernels.axes import AdaptiveAxis, Axis
 from ..kernels.gathering import Gather
 from ..kernels.sliding import SlidingPool
-from ..kernels.tiling import Tiling
 from ..kernels.windows import Pool
 from ..lang import Buffer, Const, Extent
+from . import lane_counts
 from .geometry import Geometry, unpooled
 from .planner import Planner
 
 _LONGEST_UNROLLED = 32  # window, stride or padding along one axis
 _MOST_UNROLLED_TAPS = 64
-_FEW_CHANNELS = 16  # with fewer, lanes run along columns
-
-
-def _floor_power_of_two(number: int) -> int:
-    return 1 << max(number.bit_length() - 1, 0)
 
 
 def can_unroll(axis: Axis) -> bool:
@@ -32,7 +27,8 @@ def can_unroll(axis: Axis) -> bool:
 
 def compiled_in(axis: Axis) -> Axis:
     names = ("window", "stride", "dilation", "before", "after")
-    return replace(axis, **{name: Const(getattr(axis, name)) for name in names})
+    constants: dict[str, Any] = {name: Const(getattr(axis, name)) for name in names}
+    return replace(axis, **constants)
 
 
 def passed(axis: Axis) -> Axis:
@@ -64,34 +60,8 @@ def _is_unrolled(axis: Axis) -> bool:
 
 
 def _uses_columns(planner: Planner, geometry: Geometry, x: Buffer) -> bool:
-    if not planner.specializes or not can_unroll(geometry.axes[-1]):
-        return False
-    fills_a_vector = planner.device.is_gpu and geometry.channels % planner.native_lanes(x) == 0
-    return geometry.channels < _FEW_CHANNELS and not fills_a_vector
-
-
-def channel_lanes(planner: Planner, channels: int, x: Buffer, most: int = 64) -> int:
-    native = planner.native_lanes(x)
-    if planner.tuning.lanes:
-        return _floor_power_of_two(min(planner.tuning.lanes, channels))
-    if not planner.specializes:
-        return next(lanes for lanes in (native, min(4, native), 1) if lanes <= channels)
-    if planner.device.is_gpu:
-        return _floor_power_of_two(min(native, channels))
-    # A work-item's own overhead is worth about one vector.
-    widths = [1 << n for n in range(7) if 1 << n <= min(channels, 4 * native, max(most, native))]
-    return min(widths, key=lambda lanes: -(-channels // lanes) * (max(lanes, native) + native))
-
-
-def _columns(planner: Planner, geometry: Geometry, x: Buffer) -> int:
-    native, channels, stride = planner.native_lanes(x), geometry.channels, geometry.axes[-1].stride
-    if planner.device.is_gpu:
-        columns, most = native // math.gcd(native, channels), 64
-    else:
-        columns, most = min(native, _floor_power_of_two(64 // channels)), 256
-    if planner.tuning.lanes:
-        columns = _floor_power_of_two(planner.tuning.lanes // channels)
-    return min(columns, _floor_power_of_two(most // (channels * stride)))
+    can = planner.specializes and can_unroll(geometry.axes[-1])
+    return can and lane_counts.has_few_channels(planner, geometry, x)
 
 
 def _tiling(
@@ -100,12 +70,13 @@ def _tiling(
     x: Buffer,
     axes: tuple[Axis, ...],
     counts: list[int],
-    most_lanes: int = 64,
+    vectors: int = lane_counts.USUAL,
+    stores_taps: bool = False,
 ) -> tuple[dict[str, Any], int]:
     """The fields of a `Tiling` with `counts` positions along its axes, and its number of items."""
     channels, last = geometry.channels, axes[-1]
     if _uses_columns(planner, geometry, x):
-        lanes, columns = channels, _columns(planner, geometry, x)
+        lanes, columns = channels, lane_counts.along_columns(planner, geometry, x, stores_taps)
         counts = [*counts[:-1], -(-counts[-1] // columns), Const(1)]
         granules = [
             planner.granule(columns * lanes * last.stride, last.size * channels),
@@ -113,41 +84,55 @@ def _tiling(
         ]
         channels = Const(channels)
     else:
-        lanes, columns = channel_lanes(planner, channels, x, most_lanes), 0
+        lanes, columns = lane_counts.along_channels(planner, channels, x, vectors), 0
         counts = [*counts, -(-channels // lanes)]
         granules = [planner.granule(lanes, channels)] * 2
-    overlaps_ends = not planner.device.is_gpu and not planner.device.has_masks(x.format.storage)
-    grid = tuple(map(Extent.of, counts))
-    tiling = Tiling(axes, channels, grid, Const(lanes), Const(columns), *granules, overlaps_ends)  # type: ignore[call-arg, arg-type]
-    return vars(tiling), geometry.batch * math.prod(counts)
+    fields = {
+        "axes": axes,
+        "channels": channels,
+        "grid": tuple(map(Extent.of, counts)),
+        "lanes": Const(lanes),
+        "columns": Const(columns),
+        "in_granule": granules[0],
+        "out_granule": granules[1],
+        "overlaps_ends": not (planner.device.is_gpu or planner.device.has_masks(x.format.storage)),
+    }
+    return fields, geometry.batch * math.prod(counts)
 
 
 def windows(
-    planner: Planner, geometry: Geometry, x: Buffer, all_or_none: bool = False
+    planner: Planner, geometry: Geometry, x: Buffer, stores_taps: bool = False
 ) -> tuple[Pool, int]:
     """A work-item for each window, and the number of work-items.
 
-    With `all_or_none`, no axis is unrolled unless all are.
+    For a kernel that stores each tap, no axis is unrolled unless all are.
     """
-    if all_or_none and not all(map(_is_unrolled, _kernel_axes(planner, geometry))):
+    if stores_taps and not all(map(_is_unrolled, _kernel_axes(planner, geometry))):
         planner = copy.copy(planner)
         planner.specializes = False
     axes, last = _kernel_axes(planner, geometry), geometry.axes[-1]
-    fields, items = _tiling(planner, geometry, x, axes, [axis.out for axis in axes])
+    vectors = lane_counts.NARROW if geometry.taps > 16 else lane_counts.USUAL
+    if geometry.is_global and not _is_unrolled(axes[-1]):
+        vectors = lane_counts.WIDE
+    outs = [axis.out for axis in axes]
+    fields, items = _tiling(planner, geometry, x, axes, outs, vectors, stores_taps)
     has_long_rows = geometry.channels == 1 and last.dilation == 1 and last.window >= 8
-    by_rows = (
-        planner.specializes and has_long_rows and not (fields["columns"] or planner.device.is_gpu)
-    )
-    return Pool(**fields, row_lanes=Const(16 if by_rows else 1)), items
+    is_scalar = planner.specializes and not (fields["columns"] or planner.device.is_gpu)
+    return Pool(**fields, row_lanes=Const(16 if has_long_rows and is_scalar else 1)), items
 
 
 def _sliding_axis(planner: Planner, geometry: Geometry, x: Buffer) -> int | None:
-    """The last axis that lanes do not run along, if windows overlap enough on it."""
+    """An axis that lanes do not run along, and on which windows overlap enough."""
+    if not planner.specializes:
+        return None
     candidates = geometry.axes[: -1 if _uses_columns(planner, geometry, x) else None]
-    for n, axis in reversed(list(enumerate(candidates))):
-        if can_unroll(axis) and axis.dilation == 1 and axis.window >= 2 * axis.stride + 1:
-            return n if planner.specializes else None
-    return None
+    usable = [(n, a) for n, a in enumerate(candidates) if can_unroll(a) and a.dilation == 1]
+    deep = [n for n, axis in usable if axis.window > 2 * axis.stride]
+    if not planner.device.is_gpu:  # along the last such axis, the run stays in the cache
+        return max(deep, default=None)
+    # Along the first, neighbouring threads share their loads across the others.
+    shallow = [n for n, axis in usable if axis.window > axis.stride and geometry.taps > 16]
+    return min(deep or shallow, default=None)
 
 
 def reducing(planner: Planner, geometry: Geometry, x: Buffer) -> tuple[Pool, int]:
@@ -159,19 +144,21 @@ def reducing(planner: Planner, geometry: Geometry, x: Buffer) -> tuple[Pool, int
     axis, is_gpu = axes[n], planner.device.is_gpu
     runs = -(-axis.out // (max(16, 2 * axis.window) if is_gpu else 64))
     counts = [runs if m == n else other.out for m, other in enumerate(axes)]
-    fields, items = _tiling(planner, geometry, x, axes, counts, 64 if axis.window <= 5 else 16)
-    together = 4 if is_gpu and geometry.taps == axis.window and axis.stride == 1 else 1
-    run = -(-axis.out // runs)
-    return SlidingPool(
-        **fields, row_lanes=Const(1), axis=Const(n), run=run, together=Const(together)
-    ), items
+    vectors = lane_counts.USUAL if axis.window <= 5 else lane_counts.NARROW
+    fields, items = _tiling(planner, geometry, x, axes, counts, vectors)
+    together = 1
+    if is_gpu and axis.stride == 1:  # it needs more loads in flight than one short slice has
+        is_short = axis.window == 3 and not fields["columns"]
+        together = 8 if geometry.taps == axis.window else 2 if is_short else 1
+    fields |= {"axis": Const(n), "run": -(-axis.out // runs), "together": Const(together)}
+    return SlidingPool(**fields, row_lanes=Const(1)), items
 
 
 def gathering(planner: Planner, geometry: Geometry, x: Buffer) -> tuple[Gather, int]:
     """A work-item for each input element, or cell of them, and the number of work-items."""
     axes = _kernel_axes(planner, geometry, by_cells=True)
     counts = [-(-axis.size // axis.stride) if _is_unrolled(axis) else axis.size for axis in axes]
-    fields, items = _tiling(planner, geometry, x, axes, counts)
+    fields, items = _tiling(planner, geometry, x, axes, counts, stores_taps=True)
     return Gather(**fields), items
 
 

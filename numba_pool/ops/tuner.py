@@ -17,7 +17,7 @@ _WORTHWHILE = 0.97  # a choice must beat the one before by more than the noise
 
 
 def tune(operator: Callable[..., Any], *arguments: Any, **keywords: Any) -> Tuning:
-    """Time a call of an operator in several forms, and use the fastest for its size class from now on.
+    """Time a call in several forms, and use the fastest for its size class from now on.
 
     The choice is kept in the cache folder. It never changes the bits of a result.
     """

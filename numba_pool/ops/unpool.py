@@ -49,8 +49,8 @@ def _describe(y: ArraySpec, indices: ArraySpec, input_shape: Any, layout: Any) -
         (y, indices), (linked,) = planner.inputs, planner.results
         x = planner.scratch(linked.size, result.dtype) if linked.then else linked
         is_last = planner.order[-1] == source.channel_axis
-        counts = math.prod(source.spatial), source.channels if is_last else 1
-        shape = unpool.Scatter(*map(Extent.of, counts), pixels)  # type: ignore[call-arg, arg-type]
+        channels = Extent.of(source.channels if is_last else 1)
+        shape = unpool.Scatter(Extent.of(math.prod(source.spatial)), channels, pixels)
         flags = planner.scratch(source.batch * source.channels, np.uint8)
         _flat(planner, copying.fill_with_zeros, x)
         _flat(planner, copying.fill_with_zeros, flags)
@@ -81,15 +81,14 @@ def _range_launches(device: Device, indices: ArraySpec, limit: int) -> list[Any]
 
 
 def _check_range(indices: Array, limit: int) -> None:
-    flag, spec = (
-        indices.new((1,), np.dtype(np.uint8), None),
-        ArraySpec(indices.shape, indices.dtype),
-    )
+    flag = indices.new((1,), np.dtype(np.uint8), None)
+    spec = ArraySpec(indices.shape, indices.dtype)
     indices.device.run(_range_launches(indices.device, spec, limit), [indices, flag], True)
     if flag.download()[0]:
         values = usable(indices, tuple(range(len(indices.shape)))).download()
         is_bad = (values < 0) | (values.astype(np.uint64) >= limit)
         place = tuple(map(int, np.unravel_index(is_bad.argmax(), values.shape)))
         raise ValueError(
-            f"indices must be from 0 to {limit - 1} for this input_shape, but indices{list(place)} is {values[place]}"
+            f"indices must be from 0 to {limit - 1} for this input_shape, "
+            f"but indices{list(place)} is {values[place]}"
         )

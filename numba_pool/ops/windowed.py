@@ -64,7 +64,8 @@ class Windowed:
 
     @property
     def out_shape(self) -> Shape:
-        return self.layout.shape(tuple(axis.out for axis in self.axes))
+        shape = self.layout.shape(tuple(axis.out for axis in self.axes))
+        return checks.shape("the result's shape, for this padding or output_size,", shape)
 
     def operation(
         self, results: list[ArraySpec], plan: Callable[[Planner, Geometry], None]

@@ -17,13 +17,12 @@ from numba.core.codegen import JITCPUCodegen
 from numba.core.compiler_lock import global_compiler_lock
 
 from ..base import Array, Device, Launch, Order, Shape, dense_strides
-from .target import ADDRESSES, ENTRY, HostTarget
+from .target import ADDRESSES, CACHE_LINE, ENTRY, HostTarget
 from .threads import helpers, thread_count
 
 _FUNCTION = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_int)
 _BYTES_PER_THREAD = 1 << 19  # less is done before a helper wakes
 _BYTES_PER_CLAIM = 1 << 16
-_CACHE_LINE = 64
 
 
 class CpuDevice(Device):
@@ -116,7 +115,7 @@ class NumpyArray(Array):
         return NumpyArray(empty(shape, dtype, order))
 
     def download(self) -> np.ndarray:
-        return self.native  # type: ignore[no-any-return]
+        return self.native
 
 
 def empty(shape: Shape, dtype: np.dtype, order: Order | None) -> np.ndarray:
@@ -124,6 +123,6 @@ def empty(shape: Shape, dtype: np.dtype, order: Order | None) -> np.ndarray:
     size = functools.reduce(int.__mul__, shape, dtype.itemsize)
     if order is None and size < _BYTES_PER_CLAIM:
         return np.empty(shape, dtype)
-    memory = np.empty(size + _CACHE_LINE, np.uint8)
-    offset, strides = -memory.ctypes.data % _CACHE_LINE, dense_strides(shape, dtype.itemsize, order)
+    memory = np.empty(size + CACHE_LINE, np.uint8)
+    offset, strides = -memory.ctypes.data % CACHE_LINE, dense_strides(shape, dtype.itemsize, order)
     return np.ndarray(shape, dtype, memory, offset, strides)

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..base import Array, Order, Shape, dense_strides
 from . import gpu, gpu_count
 
+if TYPE_CHECKING:
+    from .device import CudaDevice
+
 
 class CudaArray(Array):
     __slots__ = ()
+    device: CudaDevice
 
     def download(self) -> np.ndarray:
-        return self.device.download(self)  # type: ignore[attr-defined, no-any-return]
+        return self.device.download(self)
 
 
 class CupyArray(CudaArray):
@@ -57,11 +61,5 @@ class NumbaArray(CudaArray):
         return not self.native.__cuda_array_interface__["data"][1]
 
     def new(self, shape: Shape, dtype: np.dtype, order: Order | None) -> Array:
-        from numba import cuda
-
-        with cuda.gpus[self.device.ordinal]:  # type: ignore[attr-defined]
-            stream = getattr(self.native, "stream", None) or self.queue
-            if isinstance(stream, int) and stream:
-                stream = cuda.external_stream(stream)
-            strides = dense_strides(shape, dtype.itemsize, order)
-            return NumbaArray(cuda.device_array(shape, dtype, strides, stream=stream))
+        stream = getattr(self.native, "stream", None) or self.queue
+        return NumbaArray(self.device.empty(shape, dtype, order, stream))

@@ -16,8 +16,9 @@ from cuda.bindings import driver
 from llvmlite import ir
 from numba import cuda
 from numba.cuda.cudadrv import nvvm
+from numba.cuda.cudadrv.driver import CudaAPIError
 
-from ..base import Array, Device, Event, Launch
+from ..base import Array, Device, Event, Launch, Order, Shape, dense_strides
 from . import compiler
 from .target import ACCESS_BYTES, ENTRY
 
@@ -120,26 +121,41 @@ class CudaDevice(Device):
         weakref.finalize(event.wait, driver.cuEventDestroy, native).atexit = False
         return event
 
-    def upload(self, array: np.ndarray, queue: Any = None) -> Any:
+    def empty(self, shape: Shape, dtype: np.dtype, order: Order | None, stream: Any) -> Any:
+        """A Numba array, on a Numba stream or a raw one."""
+        strides = dense_strides(shape, dtype.itemsize, order)
         with cuda.gpus[self.ordinal]:
-            stream = cuda.external_stream(queue) if queue else 0
-            result = cuda.device_array(array.shape, array.dtype, stream=stream)
-            if array.size:
-                address = result.device_ctypes_pointer.value
-                checked(
-                    driver.cuMemcpyHtoDAsync(address, array.ctypes.data, array.nbytes, queue or 0)
-                )
-                checked(driver.cuStreamSynchronize(queue or 0))
+            stream = cuda.external_stream(stream) if stream and isinstance(stream, int) else stream
+            try:
+                return cuda.device_array(shape, dtype, strides, stream=stream or 0)
+            except CudaAPIError as error:
+                return checked((error.code,))
+
+    def upload(self, array: np.ndarray, queue: Any = None) -> Any:
+        result = self.empty(array.shape, array.dtype, None, queue)
+        if array.size:
+            address = result.device_ctypes_pointer.value
+            self._copy(
+                driver.cuMemcpyHtoDAsync, address, array.ctypes.data, array.nbytes, queue or 0
+            )
         return result
 
     def download(self, array: Array) -> np.ndarray:
         result = np.empty(array.shape, array.dtype)
         if result.size:
-            with self._current():
-                copy = driver.cuMemcpyDtoHAsync
-                checked(copy(result.ctypes.data, array.address, result.nbytes, array.queue))
-                checked(driver.cuStreamSynchronize(array.queue))
+            self._copy(
+                driver.cuMemcpyDtoHAsync,
+                result.ctypes.data,
+                array.address,
+                result.nbytes,
+                array.queue,
+            )
         return result
+
+    def _copy(self, copy: Any, target: int, source: int, size: int, stream: int) -> None:
+        with self._current():
+            checked(copy(target, source, size, stream))
+            checked(driver.cuStreamSynchronize(stream))
 
 
 def ordinal_of(address: int) -> int:

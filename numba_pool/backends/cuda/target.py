@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -9,12 +10,26 @@ from typing import Any, ClassVar
 import numpy as np
 from llvmlite import ir
 
-from ...lang.control import when
-from ...lang.lanes import join_parts, pick
+from ...lang.arguments import Extent
+from ...lang.control import choose, when
+from ...lang.lanes import interleave, join_parts, pick
+from ...lang.maths import isfinite
 from ...lang.memory import Buffer, Span
 from ...lang.target import Target, address
 from ...lang.trace import current
-from ...lang.values import FLOAT32, I32, Number, Value, cast, lanewise, llvm_type, where
+from ...lang.values import (
+    FLOAT32,
+    I32,
+    Number,
+    Value,
+    cast,
+    full,
+    intrinsic,
+    lanewise,
+    llvm_type,
+    view,
+    where,
+)
 
 ENTRY = "kernel"
 ACCESS_BYTES = 16
@@ -38,7 +53,9 @@ class CudaTarget(Target):
         arguments = current().builder.function.args
         return arguments[:arrays], arguments[arrays:]
 
-    def work_items(self, begin: Value, end: Value, batch: Value) -> Iterator[Value]:
+    def work_items(
+        self, begin: Value, end: Value, batch: Value, grid: Sequence[Extent]
+    ) -> Iterator[Value]:
         block, size, thread = (
             cast(_register(name), begin.dtype) for name in ("ctaid", "ntid", "tid")
         )
@@ -46,38 +63,50 @@ class CudaTarget(Target):
         for _ in when(item < end):
             yield item
 
+    def intrinsic_name(self, name: str, kind: ir.Type) -> str:
+        return f"__nv_{name}" + "f" * (kind == ir.FloatType())  # NVVM takes few of LLVM's own
+
     def library_call(self, name: str, arguments: Sequence[Value]) -> Value:
-        dtype, scalars = arguments[0].dtype, [argument.scalar for argument in arguments]
-        symbol = f"__nv_{name}" + "f" * (dtype == FLOAT32)
-        return Value(dtype, [current().call(symbol, llvm_type(dtype), *scalars)])
+        return Value(arguments[0].dtype, [intrinsic(name, *(a.scalar for a in arguments))])
 
     def load(self, buffer: Buffer, span: Span) -> Value:
-        # An access out of bounds is sent to the array's start, which keeps the code free of branches.
-        dtype, builder, parts = buffer.format.storage, current().builder, []
-        for lane, width, is_wanted in _accesses(span, dtype):
-            place = _place(buffer, where(is_wanted, span.start + lane, 0), width)
-            loaded = builder.load(place, align=width * dtype.itemsize)
-            parts.append(builder.bitcast(loaded, llvm_type(dtype, width)))
-        return join_parts(dtype, parts, None)
+        dtype, elements = buffer.format.storage, []
+        for place, lanes, is_wanted in _accesses(buffer, span):
+            word, count = _words(dtype, len(lanes))
+            read = functools.partial(_read, place, word, len(lanes) * dtype.itemsize)
+            words = choose(is_wanted, read, functools.partial(full, 0, word, count))
+            for part in (pick(words, [n]) for n in range(count)):
+                shifts = range(0, 8 * word.itemsize, 8 * dtype.itemsize)
+                elements += [cast(part >> bit if bit else part, dtype) for bit in shifts]
+        return interleave(elements, 1, 1)
 
     def store(self, buffer: Buffer, span: Span, bits: Value) -> None:
-        builder = current().builder
-        for lane, width, is_wanted in _accesses(span, bits.dtype):
-            packed = bits.parts[lane]
-            if width > 1:
-                packed = ir.Constant(llvm_type(bits.dtype, width), ir.Undefined)
-                for n, element in enumerate(pick(bits, range(lane, lane + width)).parts):
-                    packed = builder.insert_element(packed, element, I32(n))
+        builder, dtype = current().builder, bits.dtype
+        for place, lanes, is_wanted in _accesses(buffer, span):
+            word, count = _words(dtype, len(lanes))
+            each = len(lanes) // count
+            words = [_packed(pick(bits, lanes[n * each :][:each]), word) for n in range(count)]
+            vector = ir.Constant(llvm_type(word, count), ir.Undefined) if count > 1 else words[0]
+            for n, part in enumerate(words if count > 1 else ()):
+                vector = builder.insert_element(vector, part, I32(n))
             for _ in when(is_wanted):
-                place = _place(buffer, span.start + lane, width)
-                words = builder.bitcast(packed, place.type.pointee)
-                builder.store(words, place, align=width * bits.dtype.itemsize)
+                builder.store(vector, place, align=len(lanes) * dtype.itemsize)
 
     def quick_sqrt(self, x: Value) -> Value:
-        return _assembly("sqrt.approx.f32", x) if x.dtype == FLOAT32 else self.sqrt(x)
+        return _assembly("sqrt.approx.ftz.f32", x) if x.dtype == FLOAT32 else self.sqrt(x)
 
-    def quick_divide(self, a: Value, b: Value) -> Value:
-        return _assembly("div.full.f32", a, b) if a.dtype == FLOAT32 else a / b
+    def quick_inverse_sqrt(self, x: Value) -> Value:
+        return _assembly("rsqrt.approx.f32", x) if x.dtype == FLOAT32 else 1 / self.sqrt(x)
+
+    def divide_by_count(self, total: Value, count: Value) -> Value:
+        # The usual correction step, without the branch for extreme divisors that stalls loads.
+        if total.dtype != FLOAT32:
+            return total / count
+        inverse = _assembly("rcp.approx.ftz.f32", count)
+        guess = total * inverse
+        return where(
+            isfinite(guess), self.fma(self.fma(-guess, count, total), inverse, guess), guess
+        )
 
     def float_maximum(self, a: Value, b: Number) -> Value:
         return _assembly("max.NaN.f32", a, b)
@@ -93,20 +122,34 @@ def _register(name: str) -> Value:
     return Value(_WORD, [current().call(f"llvm.nvvm.read.ptx.sreg.{name}.x", I32)])
 
 
-def _accesses(span: Span, dtype: np.dtype) -> Iterator[tuple[int, int, Number]]:
-    """Each aligned access of a span: its first lane, its width, and whether it is in bounds."""
+def _accesses(buffer: Buffer, span: Span) -> Iterator[tuple[ir.Value, range, Number]]:
+    """Each aligned access of a span: its address, its lanes, and whether it is in bounds."""
+    dtype = buffer.format.storage
     width = min(span.granule, ACCESS_BYTES // dtype.itemsize)
+    first = address(buffer.pointer, span.start, dtype, llvm_type(dtype))
     for lane in range(0, span.lanes, width):
         above_low = span.low is None or lane >= span.low
-        yield lane, width, above_low & (span.high is None or lane < span.high)
+        is_wanted = above_low & (span.high is None or lane < span.high)
+        place = address(first, lane, dtype, llvm_type(*_words(dtype, width)))
+        yield place, range(lane, lane + width), is_wanted
 
 
-def _place(buffer: Buffer, index: Number, width: int) -> ir.Value:
+def _read(place: ir.Value, word: np.dtype, size: int) -> Value:
+    return join_parts(word, [current().builder.load(place, align=size)], None)
+
+
+def _words(dtype: np.dtype, width: int) -> tuple[np.dtype, int]:
     """Narrow elements travel as 32-bit words, since PTX has no longer vectors than four."""
-    dtype = buffer.format.storage
-    if dtype.itemsize < 4 <= width * dtype.itemsize:
-        return address(buffer.pointer, index, dtype, llvm_type(_WORD, width * dtype.itemsize // 4))
-    return address(buffer.pointer, index, dtype, llvm_type(dtype, width))
+    size = width * dtype.itemsize
+    return (_WORD, size // 4) if dtype.itemsize < 4 <= size else (dtype, width)
+
+
+def _packed(elements: Value, word: np.dtype) -> ir.Value:
+    if elements.lanes == 1:
+        return elements.scalar
+    size = elements.dtype.itemsize
+    wide = cast(view(elements, f"u{size}"), word)
+    return cast(sum(pick(wide, [n]) << 8 * size * n for n in range(wide.lanes)), word).scalar
 
 
 def _assembly(instruction: str, *operands: Number, result: np.dtype = FLOAT32) -> Value:

@@ -16,8 +16,6 @@ import subprocess
 import sys
 import tempfile
 
-from llvmlite import binding
-
 from ..base import CompilerError
 from .runtime import library_folder
 
@@ -38,7 +36,7 @@ def _llvmlite_version() -> tuple[int, ...]:
 
 def version() -> str:
     compiler = installed()
-    return f"{compiler} {compiler and importlib.metadata.version(compiler)} {binding.llvm_version_info}"
+    return f"{compiler} {compiler and importlib.metadata.version(compiler)} {_llvmlite_version()}"
 
 
 class Compiler:
@@ -70,7 +68,7 @@ class Compiler:
             self.log.close()
 
     def to_spirv(self, text: str, device: str) -> tuple[str, bytes]:
-        """The entry point's name, and a module that builds on the device with that filter string."""
+        """The entry point's name, and a module that builds on a device, given as a filter."""
         if self.child is None or self.owner != os.getpid() or self.child.poll() is not None:
             self.stop()
             self.child = self._start()
@@ -88,7 +86,7 @@ class Compiler:
             raise
         if isinstance(answer, str):
             raise CompilerError(f"{installed()} could not compile a kernel: {answer}")
-        return answer  # type: ignore[no-any-return]
+        return answer
 
 
 compiler = Compiler()

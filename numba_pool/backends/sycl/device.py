@@ -5,9 +5,10 @@ from __future__ import annotations
 import collections
 import ctypes
 import functools
-import importlib
+import importlib.util
 import marshal
 import math
+import mmap
 import os
 import sys
 from collections.abc import Sequence
@@ -33,7 +34,8 @@ from ..base import (
 from . import compiler
 from .target import SpirvTarget
 
-_BYTES_PER_WORK_ITEM = 1 << 18  # on a CPU, where a work-item is a turn of a thread's loop
+_BYTES_PER_WORK_ITEM = 1 << 19  # on a CPU, where a work-item is a turn of a thread's loop
+_LARGE_BYTES = 4 << 20
 _ONE = ctypes.c_int64(1)
 _NO_OFFSET = ctypes.c_int64(0)
 # Current dpctl orders its own asynchronous work through this. Under 0.17, calls wait instead.
@@ -43,15 +45,12 @@ _PROCESS = os.getpid()
 _in_flight: collections.deque[tuple[Any, Sequence[Array]]] = collections.deque()
 
 
+@functools.cache
 def tensor_module() -> Any:
     """Current oneAPI has moved it from dpctl to dpnp."""
     return importlib.import_module(
-        "dpnp.tensor" if _ORDER and not _has_tensor() else "dpctl.tensor"
+        "dpctl.tensor" if importlib.util.find_spec("dpctl.tensor") else "dpnp.tensor"
     )
-
-
-def _has_tensor() -> bool:
-    return importlib.util.find_spec("dpctl.tensor") is not None
 
 
 class SyclDevice(Device):
@@ -63,7 +62,9 @@ class SyclDevice(Device):
         self.is_gpu = not native.is_cpu
         self.vector_bytes = 16 if self.is_gpu else 64
         self.group_sizes = (64, 256, 512) if self.is_gpu else (2, 8)
-        self.target = SpirvTarget(has_float64=native.has_aspect_fp64, prefers_int32=self.is_gpu)
+        self.target = SpirvTarget(
+            has_float64=native.has_aspect_fp64, prefers_int32=self.is_gpu, is_cpu=not self.is_gpu
+        )
         self.identity = f"{self.name} {native.driver_version} {compiler.version()}"
 
     def compile(self, module: ir.Module) -> bytes:
@@ -92,21 +93,22 @@ class SyclDevice(Device):
         group = min(group, kernel.work_group_size)
         return kernel, launch.slots, scalars, [-(-launch.work_items // group) * group], [group]
 
-    def run(self, launches: Sequence[Any], arrays: Sequence[Array], eagerly: bool) -> None:
+    def run(self, launches: Sequence[Any], arrays: Sequence[Any], eagerly: bool) -> None:
         queue = arrays[0].queue
         order = _ORDER[queue] if _ORDER else None
         event = queue.submit_barrier()  # waits for all that is on the queue, in order or not
         try:
             for kernel, slots, scalars, global_size, local_size in launches:
-                memories = [arrays[slot].memory for slot in slots]  # type: ignore[attr-defined]
-                offsets = [arrays[slot].offset for slot in slots]  # type: ignore[attr-defined]
+                memories = [arrays[slot].memory for slot in slots]
+                offsets = [arrays[slot].offset for slot in slots]
                 anchor = [_ONE, _ONE, memories[0], _ONE, _ONE] * (self.compiler == "numba-dpex")
                 arguments = anchor + memories + offsets + scalars
                 event = queue.submit_async(kernel, arguments, global_size, local_size, [event])
         except BaseException:
             event.wait()
             raise
-        if eagerly and order is None:
+        # On a CPU, the waiting thread is one of the device's own, and works on the kernel.
+        if eagerly and (order is None or not self.is_gpu):
             event.wait()
             return
         if order is not None:
@@ -115,10 +117,15 @@ class SyclDevice(Device):
         _hold(event, arrays)
 
     def mark(self, queue: Any) -> Event:
-        event = (queue or self.queue).submit_barrier()
+        queue = queue or self.queue
+        ours = [event for event, arrays in list(_in_flight) if arrays[0].queue == queue]
+        events = [*ours, queue.submit_barrier()]
 
         def wait() -> None:
-            event.wait()
+            for (
+                event
+            ) in events:  # a thread that waits for a barrier alone does not help with kernels
+                event.wait()
             _release()
 
         return Event(wait)
@@ -128,7 +135,26 @@ class SyclDevice(Device):
             raise TypeError("x has dtype bfloat16, which USM arrays lack")
         if array.dtype.name in ("float64", "complex128") and not self.target.has_float64:
             raise TypeError(f"x has dtype {array.dtype}, but {self.name} has no float64")
-        return tensor_module().asarray(array, sycl_queue=queue or self.queue)
+        usm = self.empty(array.shape, array.dtype, None, "device", queue or self.queue)
+        if array.size:
+            usm.usm_data.copy_from_host(array.reshape(-1).view(np.uint8))
+        return usm
+
+    def empty(
+        self, shape: Shape, dtype: np.dtype, order: Order | None, usm_type: str, queue: Any
+    ) -> Any:
+        size, strides = math.prod(shape) * dtype.itemsize, order and dense_strides(shape, 1, order)
+        try:
+            usm = tensor_module().usm_ndarray(
+                shape, dtype, strides, usm_type, buffer_ctor_kwargs={"queue": queue}
+            )
+        except dpctl.memory.USMAllocationError as error:
+            raise MemoryError(f"{self.name} has no room for {size} bytes") from error
+        if size >= _LARGE_BYTES and not self.is_gpu:
+            # As NumPy does. Faults on small pages would take several times as long as a kernel.
+            start = ctypes.c_void_p(usm._pointer // mmap.PAGESIZE * mmap.PAGESIZE)
+            ctypes.CDLL(None).madvise(start, ctypes.c_size_t(size), mmap.MADV_HUGEPAGE)
+        return usm
 
 
 def _hold(event: Any, arrays: Sequence[Array]) -> None:
@@ -162,6 +188,7 @@ class UsmArray(Array):
     """A `usm_ndarray`, or a dpnp array."""
 
     __slots__ = ("memory", "offset", "usm")
+    device: SyclDevice
 
     def __init__(self, array: Any) -> None:
         usm = self.usm = array.get_array() if hasattr(array, "get_array") else array
@@ -178,19 +205,12 @@ class UsmArray(Array):
         return bool(self.usm.flags.writable)
 
     def new(self, shape: Shape, dtype: np.dtype, order: Order | None) -> Array:
-        try:
-            usm = type(self.usm)(
-                shape, dtype, dense_strides(shape, 1, order) if order else None,
-                buffer=self.usm.usm_type, buffer_ctor_kwargs={"queue": self.queue},
-            )  # fmt: skip
-        except dpctl.memory.USMAllocationError as error:
-            size = math.prod(shape) * dtype.itemsize
-            raise MemoryError(f"{self.device.name} has no room for {size} bytes") from error
+        usm = self.device.empty(shape, dtype, order, self.usm.usm_type, self.queue)
         return UsmArray(usm if self.native is self.usm else sys.modules["dpnp"].asarray(usm))
 
     def download(self) -> np.ndarray:
         self.device.mark(self.queue).wait()
-        return tensor_module().asnumpy(self.usm)  # type: ignore[no-any-return]
+        return tensor_module().asnumpy(self.usm)
 
     def assign(self, values: np.ndarray) -> None:
         self.usm[...] = self.device.upload(values, self.queue)

@@ -8,7 +8,8 @@ from typing import Any
 
 from llvmlite import ir
 
-from ...lang.control import loop
+from ...lang.arguments import Extent, walk
+from ...lang.control import when
 from ...lang.target import Target
 from ...lang.trace import current
 from ...lang.values import FLOAT32, I32, INT64, Value, cast, llvm_type, minimum
@@ -24,12 +25,14 @@ class SpirvTarget(Target):
     dpctl passes whole allocations, so a view needs an offset. Each compiler makes it a kernel.
     """
 
+    is_cpu: bool = False  # a work-item then handles a batch of items
+
     def define(self, module: ir.Module, arrays: int, scalars: Sequence[ir.Type]) -> ir.Function:
         word, pointer = llvm_type(INT64), ir.IntType(8).as_pointer(GLOBAL_MEMORY)
         parameters = [*[pointer] * arrays, *[word] * arrays, *scalars]
         function = ir.Function(module, ir.FunctionType(ir.VoidType(), parameters), BODY)
         function.calling_convention = "spir_func"
-        function.attributes.add("alwaysinline")
+        function.attributes.add("nounwind")
         return function
 
     def receive(self, arrays: int, scalars: Sequence[ir.Type]) -> tuple[Any, Any]:
@@ -38,13 +41,16 @@ class SpirvTarget(Target):
         pairs = zip(given[:arrays], given[arrays:], strict=False)
         return [builder.gep(base, [offset]) for base, offset in pairs], given[2 * arrays :]
 
-    def work_items(self, begin: Value, end: Value, batch: Value) -> Iterator[Value]:
+    def work_items(
+        self, begin: Value, end: Value, batch: Value, grid: Sequence[Extent]
+    ) -> Iterator[Value]:
         found = current().call(
             "_Z13get_global_idj", llvm_type(INT64), I32(0), convention="spir_func"
         )
         work_item = Value(INT64, [found])
         first = begin + cast(work_item, begin.dtype) * batch
-        return loop(first, minimum(first + batch, end))
+        for _ in when(first < end):
+            yield from walk(first, minimum(first + batch, end), grid) if self.is_cpu else [first]
 
     def library_call(self, name: str, arguments: Sequence[Value]) -> Value:
         dtype, scalars = arguments[0].dtype, [argument.scalar for argument in arguments]

@@ -15,9 +15,6 @@ from numba_dpex.kernel_api_impl.spirv.codegen import SPIR_DATA_LAYOUT, SPIR_TRIP
 
 from .target import BODY, GLOBAL_MEMORY
 
-# The driver optimizes. After LLVM 14's passes, the translator fails on some kernels.
-numba_dpex.config.DPEX_OPT = 0
-
 _POINTER = types.CPointer(types.uint8, GLOBAL_MEMORY)
 _SCALARS = {"float": types.float32, "double": types.float64}
 
@@ -29,7 +26,8 @@ def _numba_type(name: str) -> Any:
 
 
 def to_spirv(text: str) -> tuple[str, bytes]:
-    body = binding.parse_assembly(text)
+    # The driver optimizes the body. After LLVM 14's passes, the translator fails on some kernels.
+    body = binding.parse_assembly(text.replace("nounwind", "nounwind noinline optnone"))
     body.triple, body.data_layout = SPIR_TRIPLE[64], SPIR_DATA_LAYOUT[64]
     body.verify()
     parameters = [_numba_type(str(a.type)) for a in body.get_function(BODY).arguments]
@@ -55,7 +53,7 @@ def to_spirv(text: str) -> tuple[str, bytes]:
     # numba-dpex takes the queue from an array argument, so the launcher passes one in front.
     @numba_dpex.kernel
     def entry(item: Any, anchor: Any, arguments: Any) -> None:
-        run_body(arguments)
+        run_body(arguments)  # type: ignore[call-arg]
 
     signature = ItemType(1), USMNdArray(1, dtype=types.uint8), types.Tuple(parameters)
     entry.compile(signature)

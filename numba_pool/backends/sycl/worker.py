@@ -33,14 +33,15 @@ def serve(compiler: str) -> None:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever the tools print must stay out of the answers
     to_spirv = importlib.import_module(f"{__package__}.{compiler}").to_spirv
-    while sys.stdin.buffer.peek(1):
-        text, device = marshal.load(sys.stdin.buffer)
+    requests = os.fdopen(0, "rb")
+    while requests.peek(1):
+        text, device = marshal.load(requests)
         try:
             name, spirv = to_spirv(text)
             spirv = marked_as_vectorized(spirv)
             # A driver aborts on what it cannot build, so it has its first try here.
             dpctl.program.create_program_from_spirv(dpctl.get_device_cached_queue(device), spirv)
-            answer: object = name, spirv
+            answer: tuple[str, bytes] | str = name, spirv
         except Exception:
             answer = traceback.format_exc()
         marshal.dump(answer, answers)

@@ -1,0 +1,115 @@
+"""For each back end: its data, its peers, how to wait for it, and its memory floor."""
+
+import functools
+import time
+
+import numba
+import numpy as np
+import peers
+import rows
+
+import numba_pool as npl
+
+
+def seconds(call, wait=lambda result: None, burst=1, budget=0.4):
+    """The least time of a warm call. Disturbances only ever add to it."""
+    wait(call())
+    times = []
+    while len(times) < 7 or sum(times) < budget:
+        start = time.perf_counter()
+        for _ in range(burst - 1):
+            call()
+        wait(call())
+        times.append(time.perf_counter() - start)
+    return min(times) / burst
+
+
+@numba.njit(parallel=True, cache=True)
+def _read_and_write(source, target):
+    seen = np.uint64(0)
+    for n in numba.prange(len(source)):
+        seen += source[n]
+    for n in numba.prange(len(target)):
+        target[n] = seen
+
+
+class Cpu:
+    backend, scale, floats, peers = "cpu", 1, ("float32",), peers.ON_CPU
+
+    def random(self, shape, dtype):
+        rng = np.random.default_rng(len(shape) + shape[-2])
+        if "int" in dtype:
+            return rng.integers(0, np.iinfo(dtype).max, shape, dtype)
+        return rng.standard_normal(shape, dtype)
+
+    def difference(self, a, b):
+        return abs(np.subtract(npl.to_numpy(a), npl.to_numpy(b), dtype="f4")).max()
+
+    def seconds(self, call):
+        time.sleep(0.1)  # the last library's threads may still be spinning
+        return seconds(call)
+
+    def floor(self, read, written):
+        """Reading some bytes, and writing others to a fresh array, on all cores."""
+        source = np.ones(read // 8, np.uint64)
+        return self.seconds(lambda: _read_and_write(source, np.empty(written // 8, np.uint64)))
+
+
+def _on_cpu(row, *arrays):
+    return rows.ours(row, *(None if array is None else npl.to_numpy(array) for array in arrays))
+
+
+class Sycl(Cpu):
+    backend, peers = "sycl", {"CPU back end": _on_cpu}
+
+    def random(self, shape, dtype):
+        return npl.to_device(super().random(shape, dtype), "sycl")
+
+    def seconds(self, call):
+        time.sleep(0.1)
+        queue = npl.Queue("sycl")
+        return seconds(call, lambda _: queue.wait())
+
+
+class Cuda:
+    backend, scale, floats, peers = "cuda", 16, ("float32", "float16"), peers.ON_CUDA
+
+    def __init__(self):
+        import torch
+
+        self.torch = torch
+
+    def random(self, shape, dtype):
+        kind = getattr(self.torch, dtype)
+        if "int" in dtype:
+            return self.torch.randint(
+                0,
+                256,
+                (*shape[:-1], shape[-1] * kind.itemsize),
+                dtype=self.torch.uint8,
+                device="cuda",
+            ).view(kind)
+        return self.torch.randn(shape, dtype=kind, device="cuda")
+
+    def difference(self, a, b):
+        b = self.torch.from_dlpack(b)
+        b = b if a.shape == b.shape else rows.transposed(b)  # JAX has no Fortran order
+        return (a.float() - b.float()).abs().max().item()
+
+    def seconds(self, call):
+        def wait(result):
+            getattr(result, "block_until_ready", self.torch.cuda.synchronize)()
+
+        return seconds(call, wait, burst=10, budget=0)
+
+    @functools.cached_property
+    def bandwidth(self):
+        source = self.torch.ones(1 << 29, device="cuda")
+        return 2 * source.nbytes / self.seconds(source.clone)
+
+    def floor(self, read, written):
+        """The same bytes at the speed of a large copy."""
+        return (read + written) / self.bandwidth
+
+
+MACHINES = {"cpu": Cpu, "sycl": Sycl, "cuda": Cuda}

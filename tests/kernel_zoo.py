@@ -1,0 +1,80 @@
+"""Every built-in kernel, traced for any device, without running it."""
+
+import importlib
+import pkgutil
+
+import numpy as np
+
+import numba_pool as npl
+from numba_pool import elementwise, kernels
+from numba_pool.backends.base import Array, dense_strides
+from numba_pool.backends.settings import settings
+from numba_pool.lang import Kernel
+from numba_pool.lang.kernel import trace_kernel
+from numba_pool.ops import copying, unpool
+from numba_pool.ops.planner import Planner
+from numba_pool.ops.plans import Plan
+
+X, Y = npl.ArraySpec((2, 8, 16, 64, 64)), npl.ArraySpec((2, 4, 8, 32, 64))
+BYTES, WINDOW = npl.ArraySpec((32, 64, 128), "u1"), ((3, 3, 3), 2, 1)
+STEPS = [elementwise.scale(0.1), elementwise.apply(lambda v: np.tanh(v) * 0.3), elementwise.relu()]
+CALLS = [
+    lambda: npl.max_pool(X, *WINDOW, then=STEPS),
+    lambda: npl.max_pool(X, *WINDOW, return_indices=True, layout="channels_first"),
+    lambda: npl.max_pool_grad(X, Y, *WINDOW),
+    lambda: npl.max_pool_grad_grad(X, X, *WINDOW),
+    lambda: npl.avg_pool(npl.ArraySpec(X.shape, "f2"), *WINDOW),
+    lambda: npl.avg_pool(X, 3 * [3], 1, 1, layout="channels_first"),
+    lambda: npl.avg_pool_grad(X.shape, Y, *WINDOW),
+    lambda: npl.avg_pool_grad(X.shape, X, 3 * [3], 1, 1),
+    lambda: npl.adaptive_avg_pool_grad(X.shape, npl.ArraySpec((2, 1, 1, 1, 64))),
+    lambda: npl.global_l2_pool(X),
+    lambda: npl.lp_pool_grad(X, Y, 2.5, 3 * [2]),
+    lambda: npl.max_unpool(Y, npl.ArraySpec(Y.shape, "i8"), X.shape, then=elementwise.relu()),
+    lambda: npl.local_response_norm(X, 5, beta=0.6),
+    lambda: npl.local_response_norm_grad(X, X, 5),
+    lambda: npl.space_to_batch(X, (2, 2), 1),
+    lambda: npl.batch_to_space(X, (2,)),
+    lambda: npl.to_sliced(npl.ArraySpec(X.shape[1:])),
+    lambda: npl.downsample(X, 2, "nanmean"),
+    lambda: npl.pyramid(BYTES, 2, 2),
+    lambda: npl.downsample(BYTES, 2, "min"),
+    lambda: npl.downsample(BYTES, 2, "mode"),
+    lambda: npl.downsample(BYTES, 4, "mode"),
+]
+
+
+def every_kernel():
+    modules = [
+        importlib.import_module(f"{kernels.__name__}.{m.name}")
+        for m in pkgutil.iter_modules(kernels.__path__)
+    ]
+    return {
+        thing for module in modules for thing in vars(module).values() if isinstance(thing, Kernel)
+    }
+
+
+def _dense(spec, device):
+    array = Array()
+    array.shape, array.dtype, array.address, array.device = spec.shape, spec.dtype, 0, device
+    array.strides = dense_strides(spec.shape, spec.dtype.itemsize, None)
+    return array
+
+
+def traced(device, monkeypatch, calls=None):
+    """Each launch's kernel and module."""
+    found = []
+    monkeypatch.setattr(
+        Planner, "bind", lambda self: found.extend(r.signature for r in self.requests)
+    )
+    for call in calls or CALLS:
+        prepared = npl.prepare(call)
+        given = [_dense(spec, device) for spec in prepared._specs.values()]
+        Plan(prepared.operation, prepared.steps, given, ())
+    if calls is None:
+        copying._launches.__wrapped__(device, (4, 5), 4, (1, 4), (5, 1))
+        unpool._range_launches.__wrapped__(device, npl.ArraySpec((9,), "i8"), 9)
+        assert settings.lanes == 1 or {signature.kernel for signature in found} == every_kernel()
+    return [
+        (signature.kernel, trace_kernel(signature).module) for signature in dict.fromkeys(found)
+    ]

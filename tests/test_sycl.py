@@ -1,0 +1,105 @@
+"""What is particular to the SYCL back end: its SPIR-V, its compiler and its imports."""
+
+import importlib.util
+import subprocess
+import sys
+
+import kernel_zoo
+import numpy as np
+import pytest
+from support import python, random
+
+import numba_pool as npl
+from numba_pool.backends.sycl import compiler
+
+pytestmark = pytest.mark.only_on("sycl")
+HAS_DPEX = importlib.util.find_spec("numba_dpex") is not None
+
+
+def test_devices_name_the_compiler(device):
+    assert device in npl.devices() and device.compiler == ("numba-dpex" if HAS_DPEX else "llvmlite")
+
+
+def without_float64(device, monkeypatch):
+    monkeypatch.setattr(
+        device, "target", type(device.target)(has_float64=False, prefers_int32=True)
+    )
+    monkeypatch.setattr(device, "is_gpu", True)
+    monkeypatch.setattr(device, "vector_bytes", 16)
+
+
+@pytest.mark.parametrize("as_gpu", [False, True])
+def test_every_kernel_is_valid_spirv_without_float64(device, monkeypatch, as_gpu):
+    if as_gpu:
+        without_float64(device, monkeypatch)
+    for kernel, module in kernel_zoo.traced(device, monkeypatch):
+        _, spirv = compiler.compiler.to_spirv(str(module), device.queue.sycl_device.filter_string)
+        subprocess.run(["spirv-val", "-"], input=spirv, check=True)
+        listing = subprocess.check_output(["spirv-dis", "-"], input=spirv)
+        assert b"OpCapability Kernel" in listing and b"Float64" not in listing, kernel
+
+
+def test_float64_on_a_device_without_it_is_refused(run, monkeypatch):
+    x = run.put(random((1, 77, 2), "f8"))
+    without_float64(run.device, monkeypatch)
+    with pytest.raises(TypeError, match=r"float64, which .* lacks"):
+        npl.max_pool(x, (2,))
+
+
+def test_a_failing_or_dying_compiler_is_an_exception(device, monkeypatch):
+    name = device.queue.sycl_device.filter_string
+    ((_, module),) = kernel_zoo.traced(
+        device, monkeypatch, [lambda: npl.max_pool3d(kernel_zoo.X, 2)]
+    )
+    for broken in ("no module", str(module).replace("_Z13get_global_idj", "_Z7unknownj")):
+        with pytest.raises(npl.CompilerError):
+            compiler.compiler.to_spirv(broken, name)
+    compiler.compiler.to_spirv(str(module), name)
+    compiler.compiler.child.kill()
+    with pytest.raises(npl.CompilerError, match="its process ended"):
+        monkeypatch.setattr(
+            compiler.compiler.child, "poll", lambda: None
+        )  # it dies during the request
+        compiler.compiler.to_spirv(str(module), name)
+    assert compiler.compiler.to_spirv(str(module), name)
+
+
+def test_without_a_compiler_the_cpu_stands_in_and_warns_once(run, monkeypatch):
+    x = run.put(np.arange(8, dtype="f4").reshape(1, 8, 1))
+    monkeypatch.setattr(run.device, "compiler", None)
+    with pytest.warns(RuntimeWarning, match="no SYCL compiler") as caught:
+        y = npl.max_pool(npl.max_pool(x, (2,)), (2,))
+    assert (
+        len(caught) == 1 and y.sycl_queue == x.sycl_queue and run.get(y).ravel().tolist() == [3, 7]
+    )
+
+
+def in_clean_process(code, monkeypatch, **environment):
+    for name in ("LD_LIBRARY_PATH", "OCL_ICD_FILENAMES", "CL_CONFIG_CPU_TARGET_ARCH"):
+        monkeypatch.delenv(name, raising=False)
+    return python(code, **environment)
+
+
+def test_dpnp_arrays_with_imports_in_sorted_order(monkeypatch):
+    code = """
+        import dpctl, dpnp, numba_pool as npl
+        y = npl.avg_pool(dpnp.arange(8, dtype="f4").reshape(1, 8, 1) * 2, (2,))
+        print(type(y) is dpnp.ndarray, float((y + 1).sum()))
+    """
+    setting = {"LD_LIBRARY_PATH": f"{sys.prefix}/lib"} if HAS_DPEX else {}
+    assert in_clean_process(code, monkeypatch, **setting) == "True 32.0"
+
+
+if HAS_DPEX:
+
+    def test_no_shell_variable_is_needed_and_torch_is_unharmed(monkeypatch):
+        code = """
+            import numba_pool as npl
+            import dpctl.tensor, numpy as np
+            y = npl.max_pool(dpctl.tensor.ones((1, 8, 1), dtype="f4"), (2,))
+            import torch
+            a = np.random.default_rng(0).random((300, 300), "f4")
+            np.testing.assert_allclose(torch.from_numpy(a) @ torch.from_numpy(a), a @ a, rtol=1e-4)
+            print(dpctl.tensor.asnumpy(y).sum())
+        """
+        assert in_clean_process(code, monkeypatch) == "4.0"
