@@ -1,6 +1,7 @@
 """Chooses the back ends, and makes the common suite run on each."""
 
 import os
+from importlib.util import find_spec
 
 import pytest
 from hypothesis import HealthCheck, Phase, settings
@@ -17,6 +18,10 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+_NEEDS = {"test_torch.py": "torch", "test_dask.py": "distributed", "test_ptx.py": "numba_cuda"}
+collect_ignore = [file for file, package in _NEEDS.items() if not find_spec(package)]
 
 
 def pytest_addoption(parser):

@@ -28,16 +28,20 @@ def transpose(item, x, y, rows, cols):
     y[col * rows + row] = x[item]
 
 
-@npl.kernel
-def collatz(item, steps):
-    n, count = item + 1, 0
+def collatz_steps(n):
+    count = 0
     while n != 1:
         if n % 2 == 0:
             n //= 2
         else:
             n = 3 * n + 1
         count += 1
-    steps[item] = count
+    return count
+
+
+@npl.kernel
+def collatz(item, steps):
+    steps[item] = collatz_steps(item + 1)
 
 
 @npl.kernel
@@ -85,6 +89,13 @@ def test_a_kernel_that_cannot_compile_shows_its_line(run):
 
     with pytest.raises(npl.KernelError, match=r'test_kernels.py", line \d+\n +x\[item\] = \{1'):
         npl.parallel_for(unfit, 1, run.put(random(1)))
+
+
+def test_a_loop_without_source_is_refused():
+    namespace = {}
+    exec("def typed(item, x):\n for n in range(item): x[n] = 1", namespace)
+    with pytest.raises(npl.KernelError, match="define it in a file"):
+        npl.parallel_for(npl.kernel(namespace["typed"]), 1, random(1))
 
 
 def test_writing_to_an_overlapping_argument_is_refused(run):

@@ -1,6 +1,9 @@
 """What is particular to the SYCL back end: its SPIR-V, its compiler and its imports."""
 
 import importlib.util
+import itertools
+import os
+import shutil
 import subprocess
 import sys
 
@@ -13,6 +16,7 @@ import numba_pool as npl
 from numba_pool.backends.sycl import compiler
 
 pytestmark = pytest.mark.only_on("sycl")
+KERNEL, FLOAT64 = 6, 10  # SPIR-V capabilities
 HAS_DPEX = importlib.util.find_spec("numba_dpex") is not None
 
 
@@ -28,15 +32,25 @@ def without_float64(device, monkeypatch):
     monkeypatch.setattr(device, "vector_bytes", 16)
 
 
+def capabilities(spirv):
+    """They come first, as instructions of two words each."""
+    words = np.frombuffer(spirv, "<u4")[5:].tolist()
+    pairs = zip(words[::2], words[1::2], strict=False)
+    return {number for _, number in itertools.takewhile(lambda pair: pair[0] == 0x2_0011, pairs)}
+
+
 @pytest.mark.parametrize("as_gpu", [False, True])
 def test_every_kernel_is_valid_spirv_without_float64(device, monkeypatch, as_gpu):
+    validates = shutil.which("spirv-val") or "CI" in os.environ
     if as_gpu:
         without_float64(device, monkeypatch)
     for kernel, module in kernel_zoo.traced(device, monkeypatch):
         _, spirv = compiler.compiler.to_spirv(str(module), device.queue.sycl_device.filter_string)
-        subprocess.run(["spirv-val", "-"], input=spirv, check=True)
-        listing = subprocess.check_output(["spirv-dis", "-"], input=spirv)
-        assert b"OpCapability Kernel" in listing and b"Float64" not in listing, kernel
+        assert KERNEL in capabilities(spirv) and FLOAT64 not in capabilities(spirv), kernel
+        if validates:
+            subprocess.run(["spirv-val", "-"], input=spirv, check=True)
+    if not validates:
+        pytest.skip("spirv-val, from the spirv-tools package, is not installed")
 
 
 def test_float64_on_a_device_without_it_is_refused(run, monkeypatch):

@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ..kernels.axes import AdaptiveAxis, Axis
+from ..ops.geometry import AdaptiveAxis, Axis
 
 
 @dataclass(frozen=True)

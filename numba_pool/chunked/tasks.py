@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from ..backends.base import Shape
 from ..ops.devices import options
 from ..ops.linking import Step
 from ..ops.prepared import Describe, run
@@ -26,7 +25,7 @@ class Call:
     describe: Describe
     options: tuple[Any, ...]
     steps: tuple[Step, ...]
-    shape: Shape
+    shape: tuple[int, ...]
     kind: str  # "pool", "normalize" or "shrink"
 
     def computed(self, piece: Piece) -> range:

@@ -7,6 +7,7 @@ Python cannot overload statements, so the function's syntax tree is rewritten to
 from __future__ import annotations
 
 import ast
+import dis
 import functools
 import inspect
 import types
@@ -14,7 +15,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, cast
 
 from . import control, python
-from .trace import Function
+from .trace import Function, KernelError
 
 _CONTROL, _RESOLVE = "_control_", "_resolve_"
 _OWN_SCOPE = (ast.FunctionDef, ast.Lambda, ast.ListComp, ast.GeneratorExp, ast.DictComp)
@@ -160,6 +161,24 @@ class _Rewriter(ast.NodeTransformer):
         return node
 
 
+def _resolve(module: dict[str, Any], function: Any) -> Any:
+    """Functions of the caller's own module are device code too, without being marked."""
+    is_neighbour = getattr(function, "__globals__", None) is module and not python.is_ours(module)
+    if is_neighbour and inspect.isfunction(function) and not _is_rewritten(function):
+        return device(function)
+    return python.resolve(function)
+
+
+def _is_rewritten(function: types.FunctionType) -> bool:
+    return bool({_CONTROL, _RESOLVE} & set(function.__code__.co_freevars))
+
+
+def _without_source(function: Any) -> Callable[..., Any]:
+    if any(step.opname == "FOR_ITER" for step in dis.get_instructions(function)):
+        raise KernelError("its `for` loop needs its source: define it in a file or a notebook")
+    return python.with_device_names(function)
+
+
 def _rewritten(function: Any, lines: list[str], first_line: int) -> Callable[..., Any]:
     code = function.__code__
     indented = lines[0][0].isspace()
@@ -167,7 +186,8 @@ def _rewritten(function: Any, lines: list[str], first_line: int) -> Callable[...
     definition = ast.increment_lineno(tree.body[0] if indented else tree, first_line - 1 - indented)
     definition.decorator_list = []
     cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
-    cells |= {_CONTROL: types.CellType(control), _RESOLVE: types.CellType(python.resolve)}
+    resolve = functools.partial(_resolve, function.__globals__)
+    cells |= {_CONTROL: types.CellType(control), _RESOLVE: types.CellType(resolve)}
     # Nested in a function that takes them, the closure's names stay free variables.
     template = f"def outer({', '.join(cells)}):\n global {definition.name}\n _0"
     if definition.name in cells:
@@ -185,7 +205,7 @@ def _rewritten(function: Any, lines: list[str], first_line: int) -> Callable[...
 def device(function: Function) -> Function:
     """Mark a helper of a kernel whose `if`, `for` or `while` depends on run-time values.
 
-    Helpers that only compute need no mark.
+    Helpers that only compute, or that lie in their caller's module, need no mark.
     """
     try:
         source = None if function.__name__ == "<lambda>" else inspect.getsourcelines(function)
@@ -195,7 +215,7 @@ def device(function: Function) -> Function:
 
     @functools.wraps(function)
     def traced(*arguments: Any, **keywords: Any) -> Any:
-        body = rewritten() if source else python.with_device_names(function)
+        body = rewritten() if source else _without_source(function)
         return body(*arguments, **keywords)
 
     return cast(Function, traced)

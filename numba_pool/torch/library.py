@@ -6,15 +6,16 @@ for an adaptive pool, and otherwise its window, stride, padding, dilation and ce
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ..backends.settings import settings
 from ..ops import avg_pool as averages
 from ..ops import lrn
 from ..ops import max_pool as maxima
+from ..ops.devices import options
 from ..ops.prepared import Fresh, run
 from ..ops.windowed import WindowSpec
 
@@ -36,11 +37,9 @@ def _operator(results: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any
 def _into(
     out: Any, describe: Callable[..., Any], inputs: dict[str, Tensor], *arguments: Any
 ) -> Any:
-    threads, settings.threads = settings.threads, settings.threads or torch.get_num_threads()
-    try:
-        return run(describe, inputs, arguments, Fresh(out if type(out) is tuple else [out]))
-    finally:
-        settings.threads = threads
+    outs = Fresh(out if type(out) is tuple else [out])
+    with nullcontext() if outs[0].is_cuda else options(threads=torch.get_num_threads()):
+        return run(describe, inputs, arguments, outs)
 
 
 def _spec(windows: Sequence[int], rank: int) -> WindowSpec:

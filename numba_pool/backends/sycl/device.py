@@ -31,7 +31,7 @@ from ..base import (
     Shape,
     dense_strides,
 )
-from . import compiler
+from . import HOW_TO_INSTALL, compiler
 from .target import SpirvTarget
 
 _BYTES_PER_WORK_ITEM = 1 << 19  # on a CPU, where a work-item is a turn of a thread's loop
@@ -68,6 +68,8 @@ class SyclDevice(Device):
         self.identity = f"{self.name} {native.driver_version} {compiler.version()}"
 
     def compile(self, module: ir.Module) -> bytes:
+        if self.compiler is None:
+            raise CompilerError(f"no SYCL compiler is installed: {HOW_TO_INSTALL}")
         root = self.queue.sycl_device
         while root.parent_device:
             root = root.parent_device
