@@ -4,7 +4,6 @@ The same levels are then built with `dask.array.coarsen`, for comparison.
 """
 
 import argparse
-import resource
 import tempfile
 import time
 from pathlib import Path
@@ -62,7 +61,8 @@ def store(client, levels, folder):
 
 
 def peak_bytes():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    status = Path("/proc/self/status").read_text()
+    return 1024 * int(status.partition("VmHWM:")[2].split()[0])
 
 
 def main():

@@ -15,6 +15,7 @@ from ..lang import (
     cast,
     combine_all,
     device,
+    is_known,
     lane_numbers,
     loop,
     minimum,
@@ -37,6 +38,10 @@ class Pool(Tiling):
     def ahead(self) -> Number:
         """See `Span.ahead`."""
         return None
+
+    def hinted(self, span: Span) -> Span:
+        stride = self.axes[-1].stride
+        return replace(span, ahead=self.ahead, is_streamed=is_known(stride) and stride > 1)
 
     def window(self, item: Number) -> Window:
         image, position, channel = self.locate(item, self.axes[-1].out)
@@ -86,7 +91,8 @@ class Window:
         pool, axis = self.pool, self.pool.axes[-1]
         columns = range(-axis.before, (pool.columns - 1) * axis.stride + axis.span - axis.before)
         anchor = self.first[-1] * axis.stride
-        return pool.stretch(self._start(along), axis.size, anchor, columns, pool.in_granule)
+        stretch = pool.stretch(self._start(along), axis.size, anchor, columns, pool.in_granule)
+        return replace(stretch, span=pool.hinted(stretch.span))
 
     def tap(self, along: tuple[AxisTap, ...]) -> Tap:
         """The tap with the given place along each axis."""
@@ -97,7 +103,7 @@ class Window:
                 shift, axis.stride, any(axis.may_miss(along[-1].number))
             )
         else:
-            span = Span(self._start(along), pool.lanes, granule=pool.in_granule, ahead=pool.ahead)
+            span = pool.hinted(Span(self._start(along), pool.lanes, granule=pool.in_granule))
         inside = functools.reduce(operator.and_, [tap.inside for tap in outer], True)
         return Tap(replace(span, inside=inside & span.inside), pool.axes, along)
 

@@ -22,6 +22,7 @@ class Span:
     high: Number = None
     granule: int = 1  # a promise: start, lanes, low and high are all multiples of it
     ahead: Number = None  # a hint: the elements this far on are needed soon
+    is_streamed: bool = False  # a hint: its elements are read only a few times in all
     picks: Sequence[int] | None = None  # the lanes to keep after loading, in order
     inside: Number = True  # where False, the span stands for padding
 
@@ -84,9 +85,8 @@ class Buffer:
         trace = current()
         trace.read.add(self.pointer.name)
         load = _load if self.pointer.name in trace.learned.rewritten else _load_once
-        loaded = load(
-            self, self._local(span.start), span.lanes, span.low, span.high, span.granule, span.ahead
-        )
+        bounds, hints = (span.lanes, span.low, span.high), (span.ahead, span.is_streamed)
+        loaded = load(self, self._local(span.start), *bounds, span.granule, *hints)
         return loaded if span.picks is None else pick(loaded, span.picks)
 
     def __setitem__(self, place: Any, number: Number) -> None:

@@ -15,8 +15,9 @@ from llvmlite import ir
 
 from .arguments import Extent
 from .control import choose, loop, when
-from .lanes import across_lanes
+from .lanes import across_lanes, lane_numbers
 from .memory import Buffer, Span
+from .rewrite import device
 from .trace import current
 from .values import (
     FLOAT32,
@@ -25,6 +26,7 @@ from .values import (
     Value,
     cast,
     common_type,
+    full,
     intrinsic,
     lanewise,
     llvm_type,
@@ -33,6 +35,9 @@ from .values import (
     where,
     widths,
 )
+
+CACHE_LINE = 64
+_BYTES_AHEAD = 2048
 
 
 @dataclass(frozen=True)
@@ -77,16 +82,10 @@ class Target:
         def whole() -> Value:
             return read_parts(buffer.pointer, span.start, dtype, span.lanes)
 
-        def staged() -> Value:
-            staging = _staging(dtype, span.lanes)
-            for lane in loop(*span.bounds()):
-                write_parts(staging, lane, read_parts(buffer.pointer, span.start + lane, dtype, 1))
-            return read_parts(staging, 0, dtype, span.lanes)
-
         if span.is_whole:
             return whole()
         is_in_array = (span.start >= 0) & (span.start + span.lanes <= buffer.size)
-        return choose(is_in_array, whole, staged)
+        return choose(is_in_array, whole, lambda: _lane_by_lane(buffer, span))
 
     def store(self, buffer: Buffer, span: Span, bits: Value) -> None:
         is_full = span.high is None or span.high >= span.lanes
@@ -138,6 +137,16 @@ class Target:
         return cast(where(x != x, 0x7E00, finite) | (view(x, "u4") >> 16) & 0x8000, "u2")
 
 
+@device
+def _lane_by_lane(buffer: Buffer, span: Span) -> Value:
+    dtype, numbers = buffer.format.storage, lane_numbers(span.lanes, 1)
+    found = full(0, dtype, span.lanes)
+    for lane in loop(*span.bounds()):
+        element = read_parts(buffer.pointer, span.start + lane, dtype, 1)
+        found = where(numbers == cast(lane, numbers.dtype), element, found)
+    return found
+
+
 def _staging(dtype: np.dtype, lanes: int) -> ir.Value:
     array = current().private(ir.ArrayType(llvm_type(dtype), lanes))
     return current().builder.gep(array, [I32(0), I32(0)])
@@ -149,6 +158,14 @@ def address(pointer: ir.Value, index: Number, dtype: np.dtype, pointee: ir.Type)
     elements = builder.bitcast(pointer, llvm_type(dtype).as_pointer(space))
     element = builder.gep(elements, [cast(index, "i8").scalar])
     return builder.bitcast(element, pointee.as_pointer(space))
+
+
+def lines_ahead(buffer: Buffer, span: Span) -> Iterator[ir.Value]:
+    """The cache lines that a CPU should prefetch when it meets a span."""
+    dtype = buffer.format.storage
+    start = span.start + (_BYTES_AHEAD // dtype.itemsize if span.ahead is None else span.ahead)
+    for lane in range(0, span.lanes, CACHE_LINE // dtype.itemsize):
+        yield address(buffer.pointer, start + lane, dtype, ir.IntType(8))
 
 
 def each_part(pointer: ir.Value, start: Number, dtype: np.dtype, lanes: int) -> list[ir.Value]:

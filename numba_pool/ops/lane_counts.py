@@ -47,7 +47,8 @@ def along_columns(planner: Planner, geometry: Geometry, x: Buffer, stores_taps: 
     if planner.tuning.lanes:
         columns = planner.tuning.lanes // channels
     elif not planner.device.is_gpu:
-        columns = min(native * (2 if last.stride == 1 else 1), 64 // channels)
+        widest = 64 if planner.device.vector_bytes == 64 else 24  # AVX2 shuffles more lanes badly
+        columns = min(native * (2 if last.stride == 1 else 1), widest // channels)
     else:
         # A thread steps along a row by one aligned access, or the fewest that hold whole windows.
         # Longer steps scatter the accesses of a warp, and shorter ones repeat index arithmetic.

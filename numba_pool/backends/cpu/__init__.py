@@ -16,8 +16,9 @@ from llvmlite import binding, ir
 from numba.core.codegen import JITCPUCodegen
 from numba.core.compiler_lock import global_compiler_lock
 
+from ...lang.target import CACHE_LINE
 from ..base import Array, Device, Launch, Order, Shape, dense_strides
-from .target import ADDRESSES, CACHE_LINE, ENTRY, HostTarget
+from .target import ADDRESSES, ENTRY, HostTarget
 from .threads import helpers, thread_count
 
 _FUNCTION = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_int)

@@ -12,7 +12,7 @@ from llvmlite import ir
 from ...lang.arguments import Extent, walk
 from ...lang.control import While, when
 from ...lang.memory import Buffer, Span
-from ...lang.target import Target, address, each_part, read_parts
+from ...lang.target import Target, address, each_part, lines_ahead, read_parts
 from ...lang.trace import current
 from ...lang.values import (
     BOOL,
@@ -30,8 +30,6 @@ from ...lang.values import (
 )
 
 ENTRY = "kernel"
-CACHE_LINE = 64
-_BYTES_AHEAD = 2048
 # All threads of a launch share its job: these counters, and then the arrays' addresses.
 CLAIMED, FINISHED, SHARES, ADDRESSES = range(4)
 
@@ -146,10 +144,7 @@ class HostTarget(Target):
 
 def _prefetch(buffer: Buffer, span: Span) -> None:
     """Masked accesses do not train the hardware's prefetcher. This is up to five times faster."""
-    dtype, byte = buffer.format.storage, ir.IntType(8)
-    start = span.start + (_BYTES_AHEAD // dtype.itemsize if span.ahead is None else span.ahead)
-    for lane in range(0, span.lanes, CACHE_LINE // dtype.itemsize):
-        place = address(buffer.pointer, start + lane, dtype, byte)
+    for place in lines_ahead(buffer, span):
         current().call("llvm.prefetch.p0i8", ir.VoidType(), place, I32(0), I32(3), I32(1))
 
 

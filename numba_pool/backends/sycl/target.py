@@ -10,7 +10,8 @@ from llvmlite import ir
 
 from ...lang.arguments import Extent, walk
 from ...lang.control import when
-from ...lang.target import Target
+from ...lang.memory import Buffer, Span
+from ...lang.target import Target, lines_ahead
 from ...lang.trace import current
 from ...lang.values import FLOAT32, I32, INT64, Value, cast, llvm_type, minimum
 
@@ -51,6 +52,15 @@ class SpirvTarget(Target):
         first = begin + cast(work_item, begin.dtype) * batch
         for _ in when(first < end):
             yield from walk(first, minimum(first + batch, end), grid) if self.is_cpu else [first]
+
+    def load(self, buffer: Buffer, span: Span) -> Value:
+        # OpenCL's prefetch gains a fifth where data passes by once, and costs as much elsewhere.
+        for place in lines_ahead(buffer, span) if self.is_cpu and span.is_streamed else ():
+            one = llvm_type(INT64)(1)
+            current().call(
+                "_Z8prefetchPU3AS1Kcm", ir.VoidType(), place, one, convention="spir_func"
+            )
+        return super().load(buffer, span)
 
     def library_call(self, name: str, arguments: Sequence[Value]) -> Value:
         dtype, scalars = arguments[0].dtype, [argument.scalar for argument in arguments]
