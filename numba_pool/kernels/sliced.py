@@ -49,7 +49,7 @@ def restack(
     y: Buffer,
     source: Storage,
     result: Storage,
-    groups: Extent,
+    grid: tuple[Extent, Extent],
     lanes: int,
     granule: int | None,
 ) -> None:
@@ -58,7 +58,10 @@ def restack(
     A work-item writes `lanes` channels of one pixel. A `granule` says that both channel counts are
     multiples of `lanes`, so that those channels are one vector in the source too.
     """
-    image, pixel, group = decode(item, [result.pixels, groups])
+    if source.is_sliced and result.is_sliced:
+        group, pixel, image = decode(item, grid)
+    else:  # in this order, both sides are a few sequential streams
+        pixel, image, group = decode(item, grid)
     channel = group * lanes
     n = (image * result.pixels.length + pixel) * result.channels.length + channel
     start, count = result.index(image, pixel, channel), result.channels.length - channel

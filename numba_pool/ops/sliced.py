@@ -113,12 +113,9 @@ def _describe(x: ArraySpec, old: Shape | None, new: Shape | None) -> Operation:
         lanes = 1 if planner.is_plain else SLICE
         groups = -(-target[3] // SLICE) * SLICE // lanes if new else -(-target[3] // lanes)
         is_aligned = source[3] % SLICE == target[3] % SLICE == 0
-        arguments = (
-            _storage(source, bool(old)),
-            _storage(target, bool(new)),
-            Extent.of(groups),
-            Const(lanes),
-        )
+        lengths = (target[1] * target[2], target[0]) if old and new else (target[0], groups)
+        storages = _storage(source, bool(old)), _storage(target, bool(new))
+        arguments = *storages, tuple(map(Extent.of, lengths)), Const(lanes)
         granule = planner.granule(lanes) if is_aligned else None
         items = math.prod(target[:3]) * groups
         planner.launch(restack, items, *planner.inputs, *planner.results, *arguments, granule)

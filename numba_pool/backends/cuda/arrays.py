@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..base import Array, Order, Shape, dense_strides
-from . import gpu, gpu_count
+from . import gpu
 
 if TYPE_CHECKING:
     from .device import CudaDevice
@@ -44,9 +44,6 @@ class NumbaArray(CudaArray):
     __slots__ = ()
 
     def __init__(self, array: Any) -> None:
-        gpu_count()
-        from .device import ordinal_of
-
         interface = array.__cuda_array_interface__
         self.native, self.address = array, interface["data"][0]
         dtype = getattr(array, "dtype", None)  # the interface cannot name bfloat16
@@ -54,7 +51,7 @@ class NumbaArray(CudaArray):
         self.shape = tuple(interface["shape"])
         strides = interface.get("strides") or dense_strides(self.shape, self.dtype.itemsize, None)
         self.strides = tuple(strides)
-        self.device, self.queue = gpu(ordinal_of(self.address)), interface.get("stream") or 0
+        self.device, self.queue = gpu(gpu(0).ordinal_of(self.address)), interface.get("stream") or 0
 
     @property
     def is_writable(self) -> bool:

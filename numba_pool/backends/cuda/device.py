@@ -6,8 +6,7 @@ import ctypes
 import functools
 import threading
 import weakref
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import numba_cuda
@@ -31,6 +30,19 @@ def checked(outcome: tuple[Any, ...]) -> Any:
         is_full = outcome[0] == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY
         raise (MemoryError if is_full else RuntimeError)(f"CUDA failed with {outcome[0]!r}")
     return outcome[-1]
+
+
+class _Context:
+    """Makes a device's primary context, which all libraries share, current in a `with` block."""
+
+    def __init__(self, ordinal: int) -> None:
+        self.native = checked(driver.cuDevicePrimaryCtxRetain(checked(driver.cuDeviceGet(ordinal))))
+
+    def __enter__(self) -> None:
+        checked(driver.cuCtxPushCurrent(self.native))
+
+    def __exit__(self, *_: object) -> None:
+        driver.cuCtxPopCurrent()
 
 
 class _Bound:
@@ -70,23 +82,14 @@ class CudaDevice(Device):
         self.identity = f"{self.name} {self.capability} {versions}"
 
     @functools.cached_property
-    def _context(self) -> Any:
-        handle = checked(driver.cuDeviceGet(self.ordinal))
-        return checked(driver.cuDevicePrimaryCtxRetain(handle))
-
-    @contextmanager
-    def _current(self) -> Iterator[None]:
-        checked(driver.cuCtxPushCurrent(self._context))
-        try:
-            yield
-        finally:
-            driver.cuCtxPopCurrent()
+    def _current(self) -> _Context:
+        return _Context(self.ordinal)
 
     def compile(self, module: ir.Module) -> bytes:
         return compiler.to_cubin(module, self.capability)
 
     def load(self, binary: bytes) -> Any:
-        with self._current():
+        with self._current:
             module = checked(driver.cuModuleLoadData(binary))
             return checked(driver.cuModuleGetFunction(module, ENTRY.encode()))
 
@@ -96,7 +99,7 @@ class CudaDevice(Device):
     def run(self, launches: Sequence[Any], arrays: Sequence[Array], eagerly: bool) -> None:
         stream = arrays[0].queue
         others = {array.queue for array in arrays if array.queue != stream}
-        with self._current():
+        with self._current:
             for other in others:
                 self._order(other, stream)
             for launch in launches:
@@ -115,7 +118,7 @@ class CudaDevice(Device):
         checked(driver.cuEventDestroy(event))
 
     def mark(self, queue: Any) -> Event:
-        with self._current():
+        with self._current:
             native = self._record(queue or 0)
         event = Event(lambda: checked(driver.cuEventSynchronize(native)))
         weakref.finalize(event.wait, driver.cuEventDestroy, native).atexit = False
@@ -153,14 +156,14 @@ class CudaDevice(Device):
         return result
 
     def _copy(self, copy: Any, target: int, source: int, size: int, stream: int) -> None:
-        with self._current():
+        with self._current:
             checked(copy(target, source, size, stream))
             checked(driver.cuStreamSynchronize(stream))
 
-
-def ordinal_of(address: int) -> int:
-    """The device that holds some memory, or the current one for an empty array."""
-    if not address:
-        return int(cuda.get_current_device().id)
-    attribute = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
-    return int(checked(driver.cuPointerGetAttribute(attribute, address)))
+    @staticmethod
+    def ordinal_of(address: int) -> int:
+        """The device that holds some memory, or the current one for an empty array."""
+        if not address:
+            return int(cuda.get_current_device().id)
+        attribute = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+        return int(checked(driver.cuPointerGetAttribute(attribute, address)))
