@@ -138,7 +138,7 @@ def test_opcheck(backend, channels_last):
         (library.local_response_norm, (x, 3, 1.0, 0.75, 1.0)),
         (library.local_response_norm_grad, (x.detach(), x.detach(), 3, 1.0, 0.75, 1.0)),
     ]:
-        assert set(torch.library.opcheck(operator, arguments).values()) == {"SUCCESS"}
+        assert set(torch.library.opcheck(operator.registered, arguments).values()) == {"SUCCESS"}
 
 
 def models(backend):
@@ -166,6 +166,13 @@ def test_a_converted_model_compiles_without_graph_breaks(backend):
         torch.testing.assert_close(
             *(torch.autograd.grad(r.square().sum(), x) for r in (y, expected))
         )
+
+
+def test_export_sees_the_registered_operators(backend):
+    (model, converted), x = models(backend), tensor(backend, 2, 3, 17, 17).detach()
+    exported = torch.export.export(converted.double(), (x,))
+    assert exported.graph_module.code.count("torch.ops.numba_pool.") == 4
+    torch.testing.assert_close(exported.module()(x), model.double()(x))
 
 
 def test_autocast(backend):

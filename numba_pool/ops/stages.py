@@ -7,6 +7,7 @@ leave partial results in small scratch arrays, which the same kernel then reduce
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
@@ -20,7 +21,8 @@ from . import lane_counts, tilings
 from .geometry import Geometry, unpooled
 from .planner import Planner
 
-_CPU_SLAB_BYTES = 4 << 20  # scratch between two passes, small enough to stay in a cache
+# Scratch between two passes is small enough to stay in a cache, yet a fair task for each thread.
+_SLAB_BYTES_PER_THREAD = 2 << 20
 _GPU_SLAB_BYTES = 24 << 20
 
 
@@ -126,7 +128,8 @@ def slabs(
     Yields some parts' numbers, the buffer that holds them, and a function that cuts a launch over
     all parts down to those.
     """
-    budget = _GPU_SLAB_BYTES if planner.device.is_gpu else _CPU_SLAB_BYTES
+    threads = min(count * size * dtype.itemsize // 8 // _SLAB_BYTES_PER_THREAD, os.cpu_count() or 1)
+    budget = _GPU_SLAB_BYTES if planner.device.is_gpu else max(threads, 2) * _SLAB_BYTES_PER_THREAD
     at_once = min(max(budget // (size * dtype.itemsize), 1), count)
     scratch = planner.scratch(at_once * size, dtype)
     for first in range(0, count, at_once):

@@ -21,6 +21,7 @@ def _per_axis(name: str, value: Any, rank: int, least: int = 1) -> list[Any]:
             raise TypeError(f"{name} must hold integers, not {value!r}")
         if number < least:
             raise ValueError(f"{name} must be at least {least}, not {value!r}")
+    given = [n if isinstance(n, (int, torch.SymInt)) else int(n) for n in given]
     return given * (rank // len(given))
 
 
@@ -180,4 +181,5 @@ def local_response_norm(
 ) -> Tensor:
     if input.dim() < 3:
         raise ValueError(f"input must have 3 or more axes, not shape {tuple(input.shape)}")
+    (size,) = _per_axis("size", size, 1)
     return library.local_response_norm(input, size, alpha, beta, k)

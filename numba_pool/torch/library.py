@@ -18,20 +18,9 @@ from ..ops import max_pool as maxima
 from ..ops.devices import options
 from ..ops.prepared import Fresh, run
 from ..ops.windowed import WindowSpec
+from .registering import Operator, operator
 
 _LAYOUT = "channels_first"
-
-
-def _operator(results: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
-    """Register a function. `results` allocates what it returns, for real and for fake tensors."""
-
-    def register(function: Callable[..., Any]) -> Any:
-        name = f"numba_pool::{function.__name__}"
-        operator = torch.library.custom_op(name, function, mutates_args=())
-        operator.register_fake(results)
-        return operator
-
-    return register
 
 
 def _into(
@@ -57,8 +46,8 @@ def _pooled_shape(x: Tensor, windows: Sequence[int]) -> list[int]:
     for n, size in enumerate(x.shape[2:]):
         window, stride, padding, dilation, ceil_mode = windows[5 * n : 5 * n + 5]
         room = size + 2 * padding - dilation * (window - 1) - 1
-        last = torch.sym_min(room + stride - 1, size + padding - 1) if ceil_mode else room
-        shape.append(torch.sym_max(last // stride + 1, 0))
+        last = min(room + stride - 1, size + padding - 1) if ceil_mode else room
+        shape.append(max(last // stride + 1, 0))
     return shape
 
 
@@ -70,7 +59,9 @@ def _empty(
     like: Tensor, shape: Sequence[int], channels_last: bool | None = None, dtype: Any = None
 ) -> Tensor:
     is_last = _is_channels_last(like) if channels_last is None else channels_last
-    order = [0, *range(2, len(shape)), 1] if is_last else list(range(len(shape)))
+    if not is_last:
+        return like.new_empty(shape, dtype=dtype)
+    order = [0, *range(2, len(shape)), 1]
     return torch.empty_permuted(shape, order, dtype=dtype or like.dtype, device=like.device)
 
 
@@ -90,7 +81,7 @@ def _maxima(x: Tensor, windows: Sequence[int], extra: str) -> tuple[Tensor, Tens
     return y, _empty(x, y.shape, dtype=torch.uint8 if is_few else torch.int64)
 
 
-@_operator(_maxima)
+@operator(_maxima)
 def max_pool(x: Tensor, windows: Sequence[int], extra: str) -> tuple[Tensor, Tensor]:
     """`extra` names the second result: "indices", "winners" for the gradient, or "" for none."""
     y, second = _maxima(x, windows, extra)
@@ -103,7 +94,7 @@ def max_pool(x: Tensor, windows: Sequence[int], extra: str) -> tuple[Tensor, Ten
     return y, second
 
 
-@_operator(_like_input)
+@operator(_like_input)
 def max_pool_grad(
     x: Tensor, grad: Tensor, winners: Tensor | None, windows: Sequence[int]
 ) -> Tensor:
@@ -114,19 +105,19 @@ def max_pool_grad(
     return _into(dx, maxima.describe_grad_from_winners, inputs, tuple(x.shape), spec)
 
 
-@_operator(_pooled)
+@operator(_pooled)
 def max_pool_grad_grad(x: Tensor, windows: Sequence[int], grad_grad: Tensor) -> Tensor:
     inputs, spec = {"input": x, "grad_grad": grad_grad}, _spec(windows, x.dim() - 2)
     return _into(_pooled(x, windows), maxima.describe_max_grad_grad, inputs, spec)
 
 
-@_operator(_pooled)
+@operator(_pooled)
 def avg_pool(x: Tensor, windows: Sequence[int], include_pad: bool, override: int | None) -> Tensor:
     arguments = _spec(windows, x.dim() - 2), include_pad, override, None
     return _into(_pooled(x, windows), averages.describe_avg, {"input": x}, *arguments)
 
 
-@_operator(lambda grad, shape, channels_last, *_: _empty(grad, shape, channels_last))
+@operator(lambda grad, shape, channels_last, *_: _empty(grad, shape, channels_last))
 def avg_pool_grad(
     grad: Tensor,
     shape: Sequence[int],
@@ -144,12 +135,12 @@ def _response(size: int, *numbers: float) -> tuple[Any, ...]:
     return size, *numbers, "cross_map", True, (size // 2, (size - 1) // 2), _LAYOUT
 
 
-@_operator(_like_input)
+@operator(_like_input)
 def local_response_norm(x: Tensor, size: int, alpha: float, beta: float, k: float) -> Tensor:
     return _into(_like_input(x), lrn.describe_lrn, {"input": x}, *_response(size, alpha, beta, k))
 
 
-@_operator(_like_input)
+@operator(_like_input)
 def local_response_norm_grad(
     x: Tensor, grad: Tensor, size: int, alpha: float, beta: float, k: float
 ) -> Tensor:
@@ -157,7 +148,7 @@ def local_response_norm_grad(
     return _into(_like_input(x), lrn.describe_lrn_grad, inputs, *_response(size, alpha, beta, k))
 
 
-def _derivative(operator: Any, by: int, backward: Callable[..., Tensor]) -> None:
+def _derivative(function: Operator, by: int, backward: Callable[..., Tensor]) -> None:
     """`backward(grad, x, *other arguments)` is the derivative by the argument at position `by`."""
 
     def keep(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
@@ -168,7 +159,7 @@ def _derivative(operator: Any, by: int, backward: Callable[..., Tensor]) -> None
         result = backward(grad, *ctx.saved_tensors, *ctx.others)
         return tuple(result if n == by else None for n in range(1 + len(ctx.others)))
 
-    operator.register_autograd(gradients, setup_context=keep)
+    function.derive(keep, gradients)
 
 
 _derivative(max_pool_grad, 1, lambda g, x, _, __, windows: max_pool_grad_grad(x, windows, g))
@@ -196,5 +187,5 @@ def _avg_pool_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     return avg_pool_grad(grad, *ctx.arguments), None, None, None
 
 
-max_pool.register_autograd(_max_pool_backward, setup_context=_keep_winners)
-avg_pool.register_autograd(_avg_pool_backward, setup_context=_keep_shape)
+max_pool.derive(_keep_winners, _max_pool_backward)
+avg_pool.derive(_keep_shape, _avg_pool_backward)
