@@ -141,6 +141,18 @@ def test_100_000_calls_leak_nothing(run, backend):
     assert used[1] - used[0] < 2_000_000
 
 
+@pytest.mark.only_on("cpu")
+def test_memory_is_recycled_only_once_every_view_is_gone():
+    def result(factor):
+        return npl.max_pool(x, (1,), then=npl.elementwise.scale(factor))
+
+    x = np.ones((1, 9_000_000, 1), "f4")
+    kept = memoryview(result(2)[0, ::3].T)
+    address = result(3).ctypes.data
+    again = result(4)
+    assert again.ctypes.data == address and (again == 4).all() and (np.asarray(kept) == 2).all()
+
+
 def test_running_out_of_memory_is_an_exception(run):
     x = run.put(random((1, 2, 4)))
     with pytest.raises(MemoryError):

@@ -16,8 +16,8 @@ from llvmlite import binding, ir
 from numba.core.codegen import JITCPUCodegen
 from numba.core.compiler_lock import global_compiler_lock
 
-from ...lang.target import CACHE_LINE
-from ..base import Array, Device, Launch, Order, Shape, dense_strides
+from ..base import Array, Device, Launch, Order, Shape
+from ..host_memory import empty
 from .target import ADDRESSES, ENTRY, HostTarget
 from .threads import helpers, thread_count
 
@@ -117,13 +117,3 @@ class NumpyArray(Array):
 
     def download(self) -> np.ndarray:
         return self.native
-
-
-def empty(shape: Shape, dtype: np.dtype, order: Order | None) -> np.ndarray:
-    """Large arrays start on a cache line, or every vector would straddle two."""
-    size = functools.reduce(int.__mul__, shape, dtype.itemsize)
-    if order is None and size < _BYTES_PER_CLAIM:
-        return np.empty(shape, dtype)
-    memory = np.empty(size + CACHE_LINE, np.uint8)
-    offset, strides = -memory.ctypes.data % CACHE_LINE, dense_strides(shape, dtype.itemsize, order)
-    return np.ndarray(shape, dtype, memory, offset, strides)

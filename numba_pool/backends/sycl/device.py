@@ -31,6 +31,7 @@ from ..base import (
     Shape,
     dense_strides,
 )
+from ..host_memory import advise
 from . import HOW_TO_INSTALL, compiler
 from .target import SpirvTarget
 
@@ -154,8 +155,7 @@ class SyclDevice(Device):
             raise MemoryError(f"{self.name} has no room for {size} bytes") from error
         if size >= _LARGE_BYTES and not self.is_gpu:
             # As NumPy does. Faults on small pages would take several times as long as a kernel.
-            start = ctypes.c_void_p(usm._pointer // mmap.PAGESIZE * mmap.PAGESIZE)
-            ctypes.CDLL(None).madvise(start, ctypes.c_size_t(size), mmap.MADV_HUGEPAGE)
+            advise(usm._pointer, size, mmap.MADV_HUGEPAGE)
         return usm
 
 
