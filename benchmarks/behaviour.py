@@ -44,12 +44,13 @@ def first_call(machine):
 def growth(machine):
     for batch in (2, 20):
         x = machine.random((batch * machine.scale, 32, 64, 64, 64), "float32")
-        elapsed = machine.seconds(lambda x=x: npl.max_pool3d(x, 3, 2, 1, **LAST))
+        results = [npl.max_pool3d(x, 3, 2, 1, **LAST)]  # kept, so that no memory is recycled
         tracemalloc.start()
-        npl.max_pool3d(x, 3, 2, 1, **LAST)
-        peak = tracemalloc.get_traced_memory()[1]
+        results.append(npl.max_pool3d(x, 3, 2, 1, **LAST))
+        peak = f", {tracemalloc.get_traced_memory()[1] / 1e6:.1f} MB peak"
         tracemalloc.stop()
-        print(f"{x.nbytes / 1e6:.0f} MB: {elapsed * 1e3:.3g} ms, {peak / 1e6:.1f} MB peak")
+        elapsed = machine.seconds(lambda x=x: npl.max_pool3d(x, 3, 2, 1, **LAST))
+        print(f"{x.nbytes / 1e6:.0f} MB: {elapsed * 1e3:.3g} ms{peak * (machine.backend == 'cpu')}")
 
 
 def window_side(machine):

@@ -83,7 +83,7 @@ def test_an_installed_package_runs_the_main_job(source, tmp_path):
 
 
 def runnable(paths):
-    """Each environment of setup.cfg takes those whose packages it has, and each has a taker."""
+    """Each environment of setup.cfg takes those whose packages it has."""
     optional = r"(?:import|from) (torch|dask|dpctl)\b"
     return [p for p in sorted(paths) if all(map(find_spec, re.findall(optional, p.read_text())))]
 
