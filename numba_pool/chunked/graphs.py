@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 import math
 import operator
@@ -54,7 +55,7 @@ def lazily(
     operation = describe_call(describe, arrays, options, steps).operation
     x, *operands = arrays.values()
     bare = tuple(step if step.operand is None else replace(step, operand=...) for step in steps)
-    call = Call(describe, options, bare, x.shape, kind)
+    call = Call(describe, copy.deepcopy(options), bare, x.shape, kind)
     grid = [pieces(chunks, operation.windows.get(n)) for n, chunks in enumerate(x.chunks)]
     held = x.itemsize * math.prod(max(len(piece.inputs) for piece in axis) for axis in grid)
     usual = dask.utils.parse_bytes(dask.config.get("array.chunk-size"))

@@ -42,7 +42,8 @@ class CpuDevice(Device):
             has_fma=bool(has & {"fma", "neon"}),
             has_float16=bool(has & {"f16c", "neon"}),
         )
-        tools = numba.__version__, llvmlite.__version__, str(numba.config.OPT)  # type: ignore[attr-defined]
+        config: Any = numba.config
+        tools = numba.__version__, llvmlite.__version__, f"{config.OPT} {config.USING_SVML}"
         self.identity = " ".join((triple, self.name, features, *tools))
 
     def library(self, module: ir.Module) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib.util
+import os
 from typing import TYPE_CHECKING
 
 from ..base import DeviceUnavailableError
@@ -19,6 +20,8 @@ def gpu_count() -> int:
         )
     from numba import cuda
 
+    if os.environ.get("NUMBA_ENABLE_CUDASIM", "0") != "0":
+        raise DeviceUnavailableError("Numba's simulator runs no PTX: unset NUMBA_ENABLE_CUDASIM")
     if not cuda.is_available():
         raise DeviceUnavailableError(
             'numba-cuda (the "[cuda]" extra) finds no GPU: install an NVIDIA GPU and its driver'

@@ -51,6 +51,7 @@ class Compiler:
         paths = [str(library_folder() or ""), os.environ.get("LD_LIBRARY_PATH", "")]
         environment = os.environ | {
             "LD_LIBRARY_PATH": os.pathsep.join(filter(None, paths)),
+            "NUMBA_DISABLE_INTEL_SVML": "1",  # or a scalar sqrt brings symbols that SPIR-V lacks
             "PYTHONPATH": os.pathsep.join(sys.path),
         }
         self.log, self.owner = tempfile.TemporaryFile(), os.getpid()  # noqa: SIM115

@@ -26,7 +26,7 @@ def _numba_type(name: str) -> Any:
 
 
 def to_spirv(text: str) -> tuple[str, bytes]:
-    # The driver optimizes the body. After LLVM 14's passes, the translator fails on some kernels.
+    # The driver optimizes the body, as it does llvmlite's.
     body = binding.parse_assembly(text.replace("nounwind", "nounwind noinline optnone"))
     body.triple, body.data_layout = SPIR_TRIPLE[64], SPIR_DATA_LAYOUT[64]
     body.verify()
