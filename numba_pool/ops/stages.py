@@ -82,9 +82,8 @@ def _folded(
     row_pixels = 1 if channels >= 32 else line // math.gcd(channels, line) if channels < 4 else 16
     while pixels > (4096 if channels == 1 and not is_gpu else 2 * line):
         length, row_length = pixels * channels, row_pixels * channels
-        most_rows = (
-            min(max(batch * length >> 20, 16), 128) if is_gpu else 64
-        )  # keep all threads busy
+        # On a GPU, short columns keep all threads busy, and long ones write fewer partial results.
+        most_rows = min(max(batch * length >> 20, 16), 128) if is_gpu else 64
         out_rows = -(-length // (row_length * most_rows))
         rows = -(-length // (row_length * out_rows))
         lanes = lane_counts.along_channels(planner, row_length, x, lane_counts.WIDE, pitch=length)
