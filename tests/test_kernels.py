@@ -2,6 +2,7 @@
 
 import math
 import runpy
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -66,6 +67,22 @@ def test_a_range_of_two_axes_and_a_strided_result(run):
     npl.parallel_for(transpose, npl.Range(7, 9), run.put(x), y[:, ::2], 7, 9, group_size=32).wait()
     assert_equal(run.get(y)[:, ::2], x.T)
     assert not run.get(y)[:, 1::2].any()
+
+
+@pytest.mark.parametrize("grid", [3, (3, 4)])
+def test_a_field_named_grid_is_the_users_own(run, grid):
+    @dataclass
+    class Settings:
+        grid: object
+        gain: int
+
+    @npl.kernel
+    def ramp(item, y, settings):
+        y[item] = item * settings.gain
+
+    y = run.put(np.zeros(5, "i4"))
+    npl.parallel_for(ramp, 5, y, Settings(grid, 2)).wait()
+    assert run.get(y).tolist() == [0, 2, 4, 6, 8]
 
 
 def test_loops_and_branches(run):

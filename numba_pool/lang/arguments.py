@@ -59,6 +59,14 @@ class Item(Value):
     coordinates: Sequence[Number]
 
 
+def grid_among(arguments: Sequence[Any]) -> Sequence[Extent]:
+    """The grid that a kernel decodes its items in, if one of its arguments holds it."""
+    for grid in (getattr(argument, "grid", None) for argument in arguments):
+        if isinstance(grid, tuple) and all(isinstance(extent, Extent) for extent in grid):
+            return grid
+    return ()
+
+
 def walk(first: Value, stop: Value, grid: Sequence[Extent]) -> Iterator[Item]:
     """Consecutive items, in a loop for each axis. Work on outer axes leaves the inner loops."""
     for index, coordinates in _walk(first, stop, grid):

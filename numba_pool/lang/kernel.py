@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from .arguments import Slot, flatten, rebuild
+from .arguments import Slot, flatten, grid_among, rebuild
 from .fingerprint import fingerprint
 from .memory import Buffer
 from .python import is_ours
@@ -128,8 +128,7 @@ def _trace_once(signature: Signature, learned: Learned) -> Traced:
         arguments = rebuild(
             signature.form, lambda kind: next(pointers if kind is Slot else scalars)
         )
-        grid = next((a.grid for a in arguments if hasattr(a, "grid")), ())
-        for item in target.work_items(begin, end, batch, grid):
+        for item in target.work_items(begin, end, batch, grid_among(arguments)):
             if signature.kernel.body(item, *arguments) is not None:
                 raise KernelError("a kernel returns nothing: it writes to its arrays")
     builder.ret_void()
