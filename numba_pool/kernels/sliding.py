@@ -27,9 +27,8 @@ class SlidingPool(Pool):
     def ahead(self) -> Number:
         if self.axis < len(self.axes) - 1:
             return None
-        return where(
-            self.channels <= 1024, 8 * self.channels, 512
-        )  # along the run, if that is near
+        # Along the run, if that is near.
+        return where(self.channels <= 1024, 8 * self.channels, 512)
 
     @device
     def reduce(self, item: Number, reduction: Reduction) -> Iterator[tuple[Window, Value]]:
@@ -40,11 +39,8 @@ class SlidingPool(Pool):
 
         def slice_at(i: Number) -> Value:
             tap = AxisTap(None, clamp(i, 0, axis.size - 1), (i >= 0) & (i < axis.size))
-            tap = (
-                tap
-                if axis.is_clipped and not reduction.ignores_repeats
-                else tap._replace(inside=True)
-            )
+            if reduction.ignores_repeats or not axis.is_clipped:
+                tap = tap._replace(inside=True)
             return window.reduce(reduction, {self.axis: tap})
 
         kept = [full(reduction.identity, reduction.dtype, self.width)] * shared

@@ -51,7 +51,7 @@ def describe_max_grad(x: ArraySpec, grad: ArraySpec, spec: WindowSpec) -> Operat
 
     def plan(planner: Planner, geometry: Geometry) -> None:
         geometry, (x, grad) = geometry.simplified(), planner.inputs
-        winners = planner.scratch(geometry.outputs, tap_number_dtype(geometry.taps))
+        winners = planner.scratch(geometry.outputs, _tap_number_dtype(geometry.taps))
         _plan_winners(planner, geometry, x, None, winners)
         _plan_scatter(planner, geometry, winners, grad, planner.results[0])
 
@@ -83,7 +83,7 @@ def describe_grad_from_winners(
     return windowed.operation([ArraySpec(input_shape, grad.dtype)], plan)
 
 
-def tap_number_dtype(taps: int) -> np.dtype:
+def _tap_number_dtype(taps: int) -> np.dtype:
     return np.dtype("u1" if taps <= 256 else "i4" if taps < 1 << 30 else "i8")
 
 

@@ -125,9 +125,8 @@ class SyclDevice(Device):
         events = [*ours, queue.submit_barrier()]
 
         def wait() -> None:
-            for (
-                event
-            ) in events:  # a thread that waits for a barrier alone does not help with kernels
+            # A thread that waits for a barrier alone does not help with the kernels before it.
+            for event in events:
                 event.wait()
             _release()
 
