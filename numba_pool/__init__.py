@@ -1,8 +1,9 @@
 """Pooling and related operators, written once and run on SYCL devices, CPUs and CUDA GPUs."""
 
-from . import chunked as chunked
+from . import dask as dask
 from . import elementwise, lang
 from .backends import CompilerError, Device, DeviceUnavailableError, Event
+from .geometry.params import Pool3DParams, Quantization
 from .lang import KernelError, kernel
 from .ops.adaptive import (
     adaptive_avg_pool,
@@ -13,11 +14,7 @@ from .ops.adaptive import (
     global_l2_pool,
     global_max_pool,
 )
-from .ops.devices import devices, options, to_device, to_numpy
 from .ops.lrn import local_response_norm, local_response_norm_grad
-from .ops.operation import ArraySpec
-from .ops.params import Pool3DParams, Quantization
-from .ops.planner import Tuning
 from .ops.pooling import (
     avg_pool,
     avg_pool_grad,
@@ -37,13 +34,16 @@ from .ops.pooling3d import (
     max_pool3d_grad,
     max_pool3d_grad_grad,
 )
-from .ops.prepared import Prepared, prepare
-from .ops.queues import Queue, Range, parallel_for, windowed_operator
 from .ops.sliced import SlicedTensor, from_sliced, reshape, to_sliced
 from .ops.space_batch import batch_to_space, space_to_batch
-from .ops.tuner import tune
 from .ops.unpool import max_unpool
 from .ops.volumes import downsample, pyramid
+from .runtime.devices import devices, options, to_device, to_numpy
+from .runtime.operation import ArraySpec
+from .runtime.planner import Tuning
+from .runtime.prepared import Prepared, prepare
+from .runtime.queues import Queue, Range, parallel_for, windowed_operator
+from .schedule.tuner import tune
 
 __version__ = "0.1.0"
 

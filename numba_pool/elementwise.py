@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from .ops import checks
-from .ops.linking import Step
+from . import checks
+from .runtime.steps import Step
 
 __all__ = ["Step", "add", "apply", "bias", "clamp", "multiply", "relu", "scale"]
 

@@ -11,9 +11,10 @@ from numba_pool.backends.base import Array, dense_strides
 from numba_pool.backends.settings import settings
 from numba_pool.lang import Kernel
 from numba_pool.lang.kernel import trace_kernel
-from numba_pool.ops import copying, unpool
-from numba_pool.ops.planner import Planner
-from numba_pool.ops.plans import Plan
+from numba_pool.ops import unpool
+from numba_pool.runtime import copying
+from numba_pool.runtime.planner import Planner
+from numba_pool.runtime.plans import Plan
 
 X, Y = npl.ArraySpec((2, 8, 16, 64, 64)), npl.ArraySpec((2, 4, 8, 32, 64))
 BYTES, WINDOW = npl.ArraySpec((32, 64, 128), "u1"), ((3, 3, 3), 2, 1)
@@ -46,8 +47,8 @@ CALLS = [
 
 def every_kernel():
     modules = [
-        importlib.import_module(f"{kernels.__name__}.{m.name}")
-        for m in pkgutil.iter_modules(kernels.__path__)
+        importlib.import_module(m.name)
+        for m in pkgutil.walk_packages(kernels.__path__, f"{kernels.__name__}.")
     ]
     return {
         thing for module in modules for thing in vars(module).values() if isinstance(thing, Kernel)

@@ -12,7 +12,7 @@ from support import ROOT, assert_close, assert_equal, random
 import numba_pool as npl
 from numba_pool.backends import cache
 from numba_pool.lang import Const, Span, decode
-from numba_pool.ops import plans, prepared
+from numba_pool.runtime import plans, prepared
 
 GAIN = 2
 

@@ -14,11 +14,7 @@ from support import ROOT, python
 
 MAY_IMPORT = {
     "lang": set(),
-    "kernels": {"lang"},
     "backends": {"lang"},
-    "ops": {"kernels", "backends", "lang"},
-    "torch": {"ops"},
-    "chunked": {"ops"},
 }
 
 

@@ -23,10 +23,10 @@ from ..lang import (
     quotient,
     where,
 )
-from .gathering import Gather
-from .reductions import Divisor, sum_of
-from .tiling import Tap
-from .windows import Pool, Window
+from .windows.gathering import Gather
+from .windows.pool import Pool, Window
+from .windows.reductions import Divisor, sum_of
+from .windows.tiling import Tap
 
 _HEADROOM = 2.0**64  # more than any window has taps; a power of two, so scaling does not round
 

@@ -21,10 +21,10 @@ from ..lang import (
     sqrt,
     where,
 )
-from .gathering import Gather
-from .reductions import Divisor, Reduction, sum_of
-from .tiling import Tap
-from .windows import Pool, Window
+from .windows.gathering import Gather
+from .windows.pool import Pool, Window
+from .windows.reductions import Divisor, Reduction, sum_of
+from .windows.tiling import Tap
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from ..lang import Buffer, Number, Value, current, fma, kernel
-from .reductions import Reduction, sum_of
-from .windows import Pool
+from .windows.pool import Pool
+from .windows.reductions import Reduction, sum_of
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from collections.abc import Callable
 import numpy as np
 
 from ..lang import Buffer, Number, Span, Value, cast, current, device, full, isnan, kernel, where
-from .gathering import Gather
-from .reductions import highest
-from .tiling import Tap, row_major
-from .windows import Pool, Window
+from .windows.gathering import Gather
+from .windows.pool import Pool, Window
+from .windows.reductions import highest
+from .windows.tiling import Tap, row_major
 
 
 @kernel

@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from ..lang import Buffer, Extent, Number, Span, Value, decode, kernel, lane_numbers, view, where
-from .gathering import Gather
-from .tiling import Tap
-from .windows import Pool
+from .windows.gathering import Gather
+from .windows.pool import Pool
+from .windows.tiling import Tap
 
 
 def _in_batch_of(tap: Tap, span: Span, batch_size: Number) -> Span:

@@ -8,9 +8,9 @@ import numpy as np
 
 from ..lang import Buffer, Value, any_lane, cast, full, isfinite, isnan, kernel, where
 from .avg_pool import mean_of_huge
-from .reductions import sum_of
-from .tiling import Tap
-from .windows import Pool
+from .windows.pool import Pool
+from .windows.reductions import sum_of
+from .windows.tiling import Tap
 
 
 @kernel

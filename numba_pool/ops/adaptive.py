@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from ..geometry.layout import Layout
+from ..geometry.params import Quantization
+from ..runtime.prepared import run, spec_of
 from .avg_pool import describe_avg, describe_avg_grad, describe_norm
-from .layout import Layout
 from .max_pool import describe_max, describe_max_grad
-from .params import Quantization
-from .prepared import run, spec_of
 
 
 def global_max_pool(

@@ -6,18 +6,19 @@ import math
 from dataclasses import replace
 from typing import Any
 
+from .. import checks
+from ..geometry.axes import Axis
+from ..geometry.params import quantizations
+from ..geometry.pooled import Geometry, unpooled
 from ..kernels import avg_pool as avg_kernels
 from ..kernels import lp_pool as lp_kernels
-from ..kernels.axes import Axis
 from ..lang import Const
-from . import checks, tilings
-from .geometry import Geometry, unpooled
+from ..runtime.operation import ArraySpec, Operation
+from ..runtime.planner import Planner, quantized, scalar
+from ..schedule import variants as tilings
+from ..schedule.methods import Counting, PowerMean, Spread, mean_of, power_of
+from ..schedule.stages import reads_of, reduce_windows
 from .max_pool import with_scales
-from .methods import Counting, PowerMean, Spread, mean_of, power_of
-from .operation import ArraySpec, Operation
-from .params import quantizations
-from .planner import Planner, quantized, scalar
-from .stages import reads_of, reduce_windows
 from .windowed import Windowed, WindowSpec
 
 

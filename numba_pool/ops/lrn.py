@@ -7,18 +7,19 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from .. import checks
 from ..backends.base import Order
+from ..geometry.axes import Axis
+from ..geometry.layout import Layout
+from ..geometry.pooled import Geometry, unpooled
 from ..kernels import lrn as kernels
-from ..kernels.axes import Axis
 from ..lang import Buffer
-from . import checks, tilings
+from ..runtime.operation import ArraySpec, Operation
+from ..runtime.planner import Planner, scalar
+from ..runtime.prepared import run
+from ..schedule import variants as tilings
+from ..schedule.stages import reads_of, slabs
 from .avg_pool import mirrored
-from .geometry import Geometry, unpooled
-from .layout import Layout
-from .operation import ArraySpec, Operation
-from .planner import Planner, scalar
-from .prepared import run
-from .stages import reads_of, slabs
 
 _SPATIAL_AXES = {"cross_map": 0, "in_map_1d": 1, "in_map_2d": 2}
 

@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from .. import checks
 from ..backends.base import Shape
+from ..geometry.params import quantizations
+from ..geometry.pooled import Geometry
 from ..kernels import max_pool as kernels
 from ..lang import Buffer
-from . import checks, tilings
-from .geometry import Geometry
-from .methods import Extreme
-from .operation import ArraySpec, Operation
-from .params import quantizations
-from .planner import Planner, quantized
-from .stages import reads_of, reduce_windows
+from ..runtime.operation import ArraySpec, Operation
+from ..runtime.planner import Planner, quantized
+from ..schedule import variants as tilings
+from ..schedule.methods import Extreme
+from ..schedule.stages import reads_of, reduce_windows
 from .windowed import Windowed, WindowSpec
 
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from ..geometry.params import Quantization
+from ..runtime.prepared import run
 from .avg_pool import describe_avg, describe_avg_grad, describe_norm, describe_norm_grad
 from .max_pool import describe_max, describe_max_grad, describe_max_grad_grad
-from .params import Quantization
-from .prepared import run
 
 
 def max_pool(

@@ -6,15 +6,15 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any
 
+from .. import checks
 from ..backends.base import Shape
 from ..backends.settings import settings
 from ..kernels.sliced import SLICE, Storage, restack
 from ..lang import Const, Extent
-from . import checks
-from .linking import steps_of
-from .operation import ArraySpec, Operation
-from .planner import Planner
-from .prepared import run, spec_of
+from ..runtime.operation import ArraySpec, Operation
+from ..runtime.planner import Planner
+from ..runtime.prepared import run, spec_of
+from ..runtime.steps import steps_of
 
 
 def _storage_shape(shape: Shape) -> Shape:

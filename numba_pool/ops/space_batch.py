@@ -10,17 +10,18 @@ from typing import Any
 
 import numpy as np
 
+from .. import checks
+from ..geometry.axes import Axis
+from ..geometry.layout import Layout
+from ..geometry.params import Quantization, quantizations
+from ..geometry.pooled import Geometry
 from ..kernels import space_batch as kernels
-from ..kernels.axes import Axis
 from ..lang import Const, Extent
-from . import checks, tilings
-from .devices import host_values
-from .geometry import Geometry
-from .layout import Layout
-from .operation import ArraySpec, Operation
-from .params import Quantization, quantizations
-from .planner import Planner, quantized
-from .prepared import run
+from ..runtime.devices import host_values
+from ..runtime.operation import ArraySpec, Operation
+from ..runtime.planner import Planner, quantized
+from ..runtime.prepared import run
+from ..schedule import variants as tilings
 
 
 def space_to_batch(

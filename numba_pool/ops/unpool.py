@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from .. import checks
 from ..backends.base import Array, Device
+from ..geometry.layout import Layout
 from ..kernels import copying, unpool
 from ..lang import Buffer, Const, Extent, Kernel
-from . import checks
-from .copying import usable
-from .layout import Layout
-from .operation import ArraySpec, Operation
-from .planner import Planner
-from .prepared import run
+from ..runtime.copying import usable
+from ..runtime.operation import ArraySpec, Operation
+from ..runtime.planner import Planner
+from ..runtime.prepared import run
 
 
 def max_unpool(

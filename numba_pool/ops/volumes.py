@@ -7,17 +7,18 @@ from typing import Any
 
 import numpy as np
 
+from .. import checks
 from ..backends.base import Order, Shape
+from ..geometry.axes import Axis
+from ..geometry.pooled import Geometry, unpooled
 from ..kernels import max_pool, volumes
-from ..kernels.axes import Axis
 from ..lang import Buffer, Const
-from . import checks, tilings
-from .geometry import Geometry, unpooled
-from .methods import Counting, Extreme, IntegerMean, Mean
-from .operation import ArraySpec, Operation
-from .planner import Planner
-from .prepared import run
-from .stages import reads_of, reduce_windows, single_stage
+from ..runtime.operation import ArraySpec, Operation
+from ..runtime.planner import Planner
+from ..runtime.prepared import run
+from ..schedule import variants as tilings
+from ..schedule.methods import Counting, Extreme, IntegerMean, Mean
+from ..schedule.stages import reads_of, reduce_windows, single_stage
 
 _LABELS = (*checks.INTEGER_NAMES, "bool")
 _DTYPES = {

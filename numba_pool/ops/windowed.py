@@ -6,14 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from .. import checks
 from ..backends.base import Shape
-from ..kernels.axes import Axis
-from . import checks
-from .geometry import Geometry, adaptive_axes, pooled_axes, window_rank
-from .layout import Layout
-from .operation import ArraySpec, Operation
-from .params import Pool3DParams
-from .planner import Planner
+from ..geometry.axes import Axis
+from ..geometry.layout import Layout
+from ..geometry.params import Pool3DParams
+from ..geometry.pooled import Geometry, adaptive_axes, pooled_axes, window_rank
+from ..runtime.operation import ArraySpec, Operation
+from ..runtime.planner import Planner
 
 WindowSpec = tuple[Any, ...]
 """How a call places its windows: a kind, the layout, and then that kind's arguments.

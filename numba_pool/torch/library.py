@@ -15,9 +15,9 @@ from torch import Tensor
 from ..ops import avg_pool as averages
 from ..ops import lrn
 from ..ops import max_pool as maxima
-from ..ops.devices import options
-from ..ops.prepared import Fresh, run
 from ..ops.windowed import WindowSpec
+from ..runtime.devices import options
+from ..runtime.prepared import Fresh, run
 from .registering import Operator, operator
 
 _LAYOUT = "channels_first"

@@ -1,0 +1,148 @@
+"""From a call on a Dask array to a graph with one task for each block of the result."""
+
+from __future__ import annotations
+
+import copy
+import itertools
+import math
+import operator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.highlevelgraph import HighLevelGraph
+
+from ..ops.avg_pool import describe_avg, describe_norm
+from ..ops.lrn import describe_lrn
+from ..ops.max_pool import describe_max
+from ..ops.volumes import describe_levels
+from ..runtime.operation import Operation
+from ..runtime.prepared import Describe, describe_call, with_operands
+from ..runtime.queues import DescribeWindowed
+from ..runtime.steps import Step
+from .pieces import Piece, cuts, pieces
+from .tasks import Call, Task
+from .whole_images import in_stages
+
+_KINDS: dict[Any, str] = {
+    describe_max: "pool", describe_avg: "pool", describe_norm: "pool",
+    describe_lrn: "normalize", describe_levels: "shrink",
+}  # fmt: skip
+_MOST_CHUNKS = 32  # that one task may hold, counting each as at least Dask's `array.chunk-size`
+
+
+def lazily(
+    describe: Describe,
+    inputs: dict[str, Any],
+    options: tuple[Any, ...],
+    out: Any,
+    steps: tuple[Step, ...],
+) -> Any:
+    kind = "pool" if isinstance(describe, DescribeWindowed) else _KINDS.get(describe)
+    if kind is None:
+        raise TypeError(
+            f"{' or '.join(inputs)} is a Dask array, which only forward pooling, "
+            "local_response_norm, downsample and pyramid take"
+        )
+    if out is not None:
+        raise TypeError(
+            "out cannot be used with a Dask array: write the result with dask.array.store"
+        )
+    arrays = {name: _checked(name, thing) for name, thing in with_operands(inputs, steps).items()}
+    operation = describe_call(describe, arrays, options, steps).operation
+    x, *operands = arrays.values()
+    bare = tuple(step if step.operand is None else replace(step, operand=...) for step in steps)
+    call = Call(describe, copy.deepcopy(options), bare, x.shape, kind)
+    grid = [pieces(chunks, operation.windows.get(n)) for n, chunks in enumerate(x.chunks)]
+    held = x.itemsize * math.prod(max(len(piece.inputs) for piece in axis) for axis in grid)
+    usual = dask.utils.parse_bytes(dask.config.get("array.chunk-size"))
+    usual = max(usual, x.itemsize * math.prod(x.chunksize))
+    if held > usual:
+        staged = in_stages(call, x, tuple(operation.windows), operation.results[0].dtype)
+        if staged is not None:
+            return staged
+    if held > _MOST_CHUNKS * usual:
+        raise ValueError(
+            f"the windows of one task span {held} bytes of {next(iter(inputs))}, which is more "
+            f"than {_MOST_CHUNKS} chunks of {usual} bytes: pool in several steps, "
+            "or raise Dask's array.chunk-size"
+        )
+    token = dask.base.tokenize(describe, options, [step.key() for step in steps], x, operands)
+    name, edges = f"numba_pool-{token}", [_edges(array) for array in arrays.values()]
+    tasks: dict[Any, Any] = {
+        (name, *index): _task(call, operation, block, [x, *operands], edges)
+        for index, block in zip(_indices(grid), itertools.product(*grid), strict=True)
+    }
+    graph = HighLevelGraph.from_collections(name, tasks, [x, *operands])
+    results = [
+        _result(graph, name, n, call, operation, grid, x) for n in range(len(operation.results))
+    ]
+    return operation.finish(results) if operation.finish else results[0]
+
+
+def _indices(grid: list[list[Piece]]) -> Iterator[tuple[int, ...]]:
+    return itertools.product(*(range(len(axis)) for axis in grid))
+
+
+def _checked(name: str, thing: Any) -> Any:
+    array = da.asanyarray(thing)
+    if isinstance(array._meta, np.ma.MaskedArray):
+        raise TypeError(f"{name} is a masked array, whose mask would be lost: use filled() first")
+    if any(map(math.isnan, array.shape)):
+        raise ValueError(
+            f"{name} has unknown chunk sizes, {array.shape}: call compute_chunk_sizes() first"
+        )
+    return array
+
+
+def _edges(array: Any) -> list[list[int]]:
+    return [list(itertools.accumulate(chunks, initial=0)) for chunks in array.chunks]
+
+
+def _task(
+    call: Call,
+    operation: Operation,
+    block: Sequence[Piece],
+    arrays: Sequence[Any],
+    edges: Sequence[Any],
+) -> Any:
+    computed = [call.computed(piece) for piece in block]
+    wanted = [[piece.inputs for piece in block]]
+    for step in call.steps:
+        if step.operand is not None:
+            wanted.append([computed[operation.channel_axis]] if step.kind == "bias" else computed)
+    keys, slices = [], []
+    for array, own_edges, box in zip(arrays, edges, wanted, strict=True):
+        found = list(map(cuts, own_edges, box))
+        keys.append(
+            list(itertools.product([array.name], *([n for n, _ in axis] for axis in found)))
+        )
+        slices.append([[cut for _, cut in axis] for axis in found])
+    return Task(call, block, slices), *keys
+
+
+def _result(
+    graph: Any,
+    source: str,
+    n: int,
+    call: Call,
+    operation: Operation,
+    grid: list[list[Piece]],
+    x: Any,
+) -> Any:
+    chunks = [[len(piece.outputs) for piece in axis] for axis in grid]
+    if call.kind == "shrink":
+        factors = np.broadcast_to(call.options[0], x.ndim).tolist()
+        chunks = [
+            [-(-len(p.inputs) // f ** (n + 1)) for p in axis]
+            for axis, f in zip(grid, factors, strict=True)
+        ]
+    name, dtype = f"{source}{n}", operation.results[n].dtype
+    layer: dict[Any, Any] = {
+        (name, *b): (operator.getitem, (source, *b), n) for b in _indices(grid)
+    }
+    graph = HighLevelGraph({**graph.layers, name: layer}, {**graph.dependencies, name: {source}})
+    return da.Array(graph, name, tuple(map(tuple, chunks)), meta=x._meta.astype(dtype))

@@ -1,0 +1,1 @@
+"""Shapes, layouts and windows, checked. Plain arithmetic, with no device and no data."""

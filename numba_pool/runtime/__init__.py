@@ -1,0 +1,1 @@
+"""Queues, launches, plans and their cache. Nothing here knows an operator."""

@@ -1,0 +1,128 @@
+"""Turns an operation into launches for one device and one memory order."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .. import checks
+from ..backends import cache
+from ..backends.base import Device, Launch, Order
+from ..lang import Buffer, Const, Format, Kernel
+from ..lang.arguments import Slot
+from ..lang.kernel import Signature, specialize
+from ..lang.values import FLOAT32, FLOAT64
+from .operation import ArraySpec
+
+_SMALL = 1 << 14  # elements. Below this, one generic kernel serves every window.
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The choices that change a kernel's speed but never its bits. None is the default."""
+
+    lanes: int | None = None
+    group: int | None = None
+
+
+@dataclass(frozen=True)
+class Request:
+    """A launch whose kernel may not be compiled yet."""
+
+    signature: Signature
+    slots: Sequence[int]
+    scalars: Sequence[Any]
+    work_items: int
+    traffic: int
+
+
+class Planner:
+    """Holds the call's arrays as buffers: its inputs, linked operands, results and scratch."""
+
+    inputs: list[Buffer]
+    results: list[Buffer]
+
+    def __init__(
+        self,
+        device: Device,
+        specs: Sequence[ArraySpec],
+        order: Order = (),
+        is_aligned: bool = True,
+        tuning: Tuning = Tuning(),
+        specialize: bool | None = None,
+    ) -> None:
+        self.device, self.order, self.is_aligned, self.tuning = device, order, is_aligned, tuning
+        self.specs = list(specs)
+        self.is_plain = tuning.lanes == 1
+        is_large = max((math.prod(spec.shape) for spec in specs), default=0) >= _SMALL
+        self.specializes = not self.is_plain and (is_large if specialize is None else specialize)
+        self.requests: list[Request] = []
+
+    def buffer(self, slot: int) -> Buffer:
+        """Elements that are not numbers are seen as one or more unsigned words each."""
+        size, dtype = math.prod(self.specs[slot].shape), self.specs[slot].dtype
+        if dtype.name not in checks.ORDERED:
+            word = np.dtype(f"u{math.gcd(dtype.itemsize, 8)}")
+            size, dtype = size * dtype.itemsize // word.itemsize, word
+        return Buffer(Slot(slot), self.format(dtype), size)
+
+    def format(self, dtype: np.dtype) -> Format:
+        has_float64 = self.device.target.has_float64
+        if dtype == FLOAT64 and not has_float64:
+            raise TypeError(f"an array has dtype float64, which {self.device.name} lacks")
+        is_wide = dtype == FLOAT64 or (dtype.name not in checks.FLOATS and has_float64)
+        return Format(dtype.name, FLOAT64 if is_wide else FLOAT32)
+
+    def scratch(self, size: int, dtype: Any) -> Buffer:
+        self.specs.append(ArraySpec((size,), dtype))
+        return self.buffer(len(self.specs) - 1)
+
+    def dtype_of(self, buffer: Buffer) -> np.dtype:
+        return self.specs[buffer.pointer.number].dtype
+
+    def native_lanes(self, buffer: Buffer) -> int:
+        """How many of a buffer's elements fill one vector."""
+        return self.device.vector_bytes // buffer.format.storage.itemsize
+
+    def granule(self, lanes: int, *lengths: int) -> Const:
+        """The widest aligned access that divides the lanes and all the lengths. CPUs need none."""
+        is_useful = self.device.is_gpu and self.is_aligned
+        return Const(math.gcd(16, lanes, *lengths) if is_useful else 1)
+
+    def launch(self, kernel: Kernel, items: range | int, *arguments: Any, reads: int = 0) -> None:
+        """`reads` is how many elements it reads in all, where that is more than its arrays hold."""
+        items = range(items) if isinstance(items, int) else items
+        if not items:
+            return
+        buffers = [argument for argument in arguments if isinstance(argument, Buffer)]
+        traffic = max(reads, sum(b.size * b.format.storage.itemsize for b in buffers))
+        batch = min(self.device.batch(len(items), traffic), len(items))
+        parts = specialize(kernel, self.device.target, items, batch, arguments)
+        self.requests.append(Request(*parts, -(-len(items) // batch), traffic))
+
+    def bind(self) -> list[Any]:
+        """Compile what is not cached, and make the launches ready for `Device.run`."""
+        launches = []
+        for request in self.requests:
+            program = cache.program(self.device, request.signature).handle
+            launch = Launch(program, group=self.tuning.group, **vars(request))
+            launches.append(self.device.bind(launch))
+        return launches
+
+
+def quantized(buffer: Buffer, quantization: Any) -> Buffer:
+    if quantization is None:
+        return buffer
+    scale = buffer.format.real.type(quantization.scale)
+    zero_point = np.int32(quantization.zero_point)
+    return replace(buffer, format=replace(buffer.format, scale=scale, zero_point=zero_point))
+
+
+def scalar(number: float, buffer: Buffer) -> Any:
+    """A run-time float of the type in which a buffer's numbers are worked on."""
+    with np.errstate(over="ignore", under="ignore"):
+        return buffer.format.real.type(number)

@@ -1,0 +1,194 @@
+"""Users' own kernels, in SYCL's terms: a queue, `parallel_for` over a range, and an event."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .. import checks
+from ..backends import Device, Event, cache, wrap
+from ..backends.base import Array
+from ..geometry.pooled import Geometry
+from ..lang import Kernel
+from ..lang.fingerprint import fingerprint
+from ..ops.windowed import Windowed, WindowSpec
+from ..schedule import variants as tilings
+from ..schedule.stages import reads_of
+from .copying import copy_into, usable
+from .devices import place_of
+from .operation import ArraySpec, Operation
+from .planner import Planner, Tuning
+from .prepared import check_same_place, run
+
+
+class Range:
+    """An index space. Kernels see it as one linear index, which `decode` takes apart."""
+
+    def __init__(self, *lengths: int) -> None:
+        self.lengths = checks.shape("range", lengths)
+        self.size = checks.integer(
+            "the size of range", math.prod(self.lengths), 0, checks.LARGEST_COUNT
+        )
+
+
+def _is_array(thing: Any) -> bool:
+    return hasattr(thing, "shape") and not isinstance(thing, (np.generic, np.dtype))
+
+
+class Queue:
+    """Where kernels run, one after the other: the CPU, a SYCL queue or a CUDA stream."""
+
+    device: Device
+    native_queue: Any
+
+    def __init__(self, device: Any = "cpu") -> None:
+        """From a device, its name, or dpctl's queue."""
+        self.device, native = place_of(device)
+        self.native_queue = getattr(self.device, "queue", None) if native is None else native
+
+    @classmethod
+    def of(cls, array: Any) -> Queue:
+        """The queue that an array's pending work is on."""
+        wrapped = wrap(array, "array")
+        queue = cls(wrapped.device)
+        queue.native_queue = wrapped.queue
+        return queue
+
+    def parallel_for(
+        self,
+        kernel: Kernel,
+        range: Range | int,
+        *arguments: Any,
+        group_size: int | None = None,
+        depends_on: Sequence[Event] = (),
+    ) -> Event:
+        """Run `kernel(item, *arguments)` for each item. Arrays arrive flat, in C order."""
+        if not isinstance(kernel, Kernel):
+            raise TypeError(f"kernel must be a function marked @kernel, not {checks.show(kernel)}")
+        items = (range if isinstance(range, Range) else Range(range)).size
+        group = None if group_size is None else checks.integer("group_size", group_size, 1, 1024)
+        arrays = {n: wrap(a, f"argument {n + 1}") for n, a in enumerate(arguments) if _is_array(a)}
+        self._check(arrays)
+        planner = Planner(
+            self.device,
+            [ArraySpec(a.shape, a.dtype) for a in arrays.values()],
+            tuning=Tuning(group=group),
+        )
+        buffers = {n: planner.buffer(slot) for slot, n in enumerate(arrays)}
+        planner.launch(kernel, items, *(buffers.get(n, a) for n, a in enumerate(arguments)))
+        written = self._written(planner, arrays)
+        for event in depends_on:
+            event.wait()
+        dense = [usable(array, _c_order(array)) for array in arrays.values()]
+        self.device.run(planner.bind(), dense, False)
+        for (n, array), copy in zip(arrays.items(), dense, strict=True):
+            if n in written:
+                if copy is not array:
+                    copy_into(array, copy)
+                array.mark_written()
+        return self.device.mark(dense[0].queue)
+
+    def wait(self) -> None:
+        """Return once all work on the queue is done."""
+        self.device.mark(self.native_queue).wait()
+
+    def _check(self, arrays: dict[int, Array]) -> None:
+        if not arrays:
+            raise TypeError("the arguments of a kernel must include an array")
+        for n, array in arrays.items():
+            name = f"argument {n + 1}"
+            checks.dtype(name, ArraySpec((), array.dtype).dtype, checks.ORDERED, "a kernel")
+            check_same_place(name, array, "the queue", self.device, self.native_queue)
+
+    def _written(self, planner: Planner, arrays: dict[int, Array]) -> set[int]:
+        """The arguments that the kernel writes, which must be writable and stand alone."""
+        places = list(arrays)
+        written = {
+            places[request.slots[n]]
+            for request in planner.requests
+            for n in cache.program(self.device, request.signature).written
+        }
+        for n in written:
+            if not arrays[n].is_writable or arrays[n].overlaps_itself():
+                raise ValueError(
+                    f"the kernel writes argument {n + 1}, which is read-only or broadcast"
+                )
+            for m, other in arrays.items():
+                if m != n and arrays[n].overlaps(other):
+                    raise ValueError(
+                        f"the kernel writes argument {n + 1}, which overlaps argument {m + 1}"
+                    )
+        return written
+
+
+def _c_order(array: Array) -> tuple[int, ...]:
+    return tuple(range(len(array.shape)))
+
+
+def parallel_for(kernel: Kernel, range: Range | int, *arguments: Any, **keywords: Any) -> Event:
+    """`Queue.parallel_for` on the queue of the first array among the arguments."""
+    first = next(filter(_is_array, arguments), None)
+    queue = Queue() if first is None else Queue.of(first)
+    return queue.parallel_for(kernel, range, *arguments, **keywords)
+
+
+def windowed_operator(kernel: Kernel) -> Callable[..., Any]:
+    """Make a pooling function of `kernel(item, x, y, pool)`.
+
+    It takes the arguments of `max_pool`, and can be prepared, tuned and run on Dask arrays.
+    """
+    if not isinstance(kernel, Kernel):
+        raise TypeError(f"kernel must be a function marked @kernel, not {checks.show(kernel)}")
+
+    def operator(
+        x: Any,
+        window: Any,
+        stride: Any = None,
+        padding: Any = "valid",
+        *,
+        dilation: Any = 1,
+        ceil_mode: bool = False,
+        layout: str | None = None,
+        out: Any = None,
+        then: Any = None,
+    ) -> Any:
+        spec = "regular", layout, window, stride, padding, dilation, ceil_mode
+        return run(
+            DescribeWindowed(kernel, fingerprint(kernel.function)),
+            {"x": x},
+            (spec,),
+            out,
+            then,
+            layout,
+        )
+
+    operator.__name__, operator.__doc__ = kernel.function.__name__, kernel.function.__doc__
+    return operator
+
+
+@dataclass(frozen=True)
+class DescribeWindowed:
+    kernel: Kernel
+    surroundings: Any  # a changed helper or global makes this another operator
+
+    def __call__(self, x: ArraySpec, spec: WindowSpec) -> Operation:
+        checks.dtype("x", x.dtype, checks.ORDERED, self.kernel.function.__name__)
+        windowed = Windowed.of("x", x.shape, spec)
+
+        def plan(planner: Planner, geometry: Geometry) -> None:
+            (x,), (y,) = planner.inputs, planner.results
+            pool, items = tilings.windows(planner, geometry.simplified(), x)
+            planner.launch(self.kernel, items, x, y, pool, reads=reads_of(geometry))
+
+        return windowed.operation([ArraySpec(windowed.out_shape, x.dtype)], plan)
+
+    def __reduce__(self) -> Any:
+        return _described, (self.kernel.function,)
+
+
+def _described(function: Any) -> DescribeWindowed:
+    return DescribeWindowed(Kernel(function), fingerprint(function))

@@ -1,0 +1,1 @@
+"""How an operator's work is laid over a device: its variant, its passes and its lanes."""

@@ -1,0 +1,152 @@
+"""The kinds of reduction: each one's kernel, partial results and divisor."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .. import checks
+from ..geometry.axes import Axis
+from ..geometry.pooled import Geometry
+from ..kernels import avg_pool, lp_pool
+from ..kernels.windows.reductions import Divisor
+from ..lang import Buffer, Const, Format, Kernel
+from ..runtime.planner import Planner, scalar
+from . import variants as tilings
+from .stages import Stage
+
+
+@dataclass(frozen=True)
+class Extreme:
+    """A maximum or a minimum."""
+
+    kernel: Kernel
+    source: Format
+    can_fold = True
+
+    def partial_dtype(self, planner: Planner, geometry: Geometry, x: Buffer) -> np.dtype:
+        return planner.dtype_of(x)
+
+    def launch(self, planner: Planner, geometry: Geometry, stage: Stage) -> None:
+        x = replace(stage.x, format=self.source.unscaled if stage.taps else self.source)
+        planner.launch(self.kernel, stage.items, x, stage.y, stage.pool, reads=stage.reads)
+
+
+@dataclass(frozen=True)
+class Counting:
+    """What a mean divides by: each window's count, or `override`."""
+
+    include_pad: bool = False
+    override: int | None = None
+
+    def fixed(self, geometry: Geometry, stage: Stage) -> int | None:
+        """The divisor, if it is the same for all windows of a last stage."""
+        if self.override or stage.count is None:
+            return self.override
+        return math.prod(axis.count(0, self.include_pad) for axis in geometry.axes)
+
+    def divisor(
+        self, planner: Planner, tiling: object, axes: tuple[Axis | None, ...], factor: object
+    ) -> Divisor:
+        counted = tilings.counted(planner, tiling, axes) if axes else ()
+        return Divisor(counted, self.include_pad and bool(axes), factor)
+
+    def for_floats(self, planner: Planner, geometry: Geometry, stage: Stage) -> Divisor:
+        """Each partial result is divided by its number of taps, so none of them overflows."""
+        fixed = stage.taps or self.fixed(geometry, stage)
+        factor = stage.taps or (fixed or 1) / stage.earlier_taps
+        given = Const(1) if factor == 1 and planner.specializes else scalar(factor, stage.x)
+        return self.divisor(planner, stage.pool, () if fixed else geometry.axes, given)
+
+
+class _OnFloats:
+    can_fold = True
+
+    def partial_dtype(self, planner: Planner, geometry: Geometry, x: Buffer) -> np.dtype:
+        return x.format.real
+
+
+@dataclass(frozen=True)
+class Mean(_OnFloats):
+    counting: Counting
+
+    def launch(self, planner: Planner, geometry: Geometry, stage: Stage) -> None:
+        divisor = self.counting.for_floats(planner, geometry, stage)
+        arguments = stage.x, stage.y, stage.pool, divisor
+        planner.launch(avg_pool.avg_pool, stage.items, *arguments, reads=stage.reads)
+
+
+def power_of(p: float, x: Buffer) -> lp_pool.Power:
+    if p in (1, 2):
+        return lp_pool.Power(Const(p), None)
+    rounded = scalar(min(p, 1e30), x)  # beyond that, every norm is the maximum
+    return lp_pool.Power(rounded, scalar(1 / float(rounded), x))
+
+
+@dataclass(frozen=True)
+class PowerMean(_OnFloats):
+    p: float
+    counting: Counting
+
+    def launch(self, planner: Planner, geometry: Geometry, stage: Stage) -> None:
+        divisor = self.counting.for_floats(planner, geometry, stage)
+        arguments = stage.x, stage.y, stage.pool, divisor, power_of(self.p, stage.x)
+        planner.launch(lp_pool.lp_pool, stage.items, *arguments, reads=4 * stage.reads)
+
+
+@dataclass(frozen=True)
+class IntegerMean:
+    counting: Counting
+    source: Format
+    can_fold = True
+
+    def partial_dtype(self, planner: Planner, geometry: Geometry, x: Buffer) -> np.dtype:
+        """The narrowest type that holds any sum, with room for rounding."""
+        real_taps = math.prod(min(axis.window, axis.size) for axis in geometry.axes)
+        count = max(geometry.taps, self.counting.override or 1)
+        largest = (real_taps << 8 * self.source.storage.itemsize) + 2 * count
+        if largest >= 1 << 63:
+            raise ValueError(f"a window of {real_taps} elements is too large for an exact mean")
+        is_exact_lane = planner.specializes and not planner.device.is_gpu
+        sizes = [n for n in (2, 4, 8) if largest < 1 << 8 * n - 2 and (n > 2 or is_exact_lane)]
+        return np.dtype(f"i{min(sizes, default=8)}")
+
+    def launch(
+        self, planner: Planner, geometry: Geometry, stage: Stage, sums: Buffer | None = None
+    ) -> None:
+        fixed = self.counting.fixed(geometry, stage)
+        wide = self.partial_dtype(planner, geometry, stage.x)
+        axes = () if fixed or stage.taps else geometry.axes
+        divisor = self.counting.divisor(planner, stage.pool, axes, fixed or Const(1))
+        results = (None, stage.y) if stage.taps else (stage.y, sums)
+        arguments = stage.x, *results, stage.pool, divisor, self.source, wide
+        planner.launch(avg_pool.integer_avg_pool, stage.items, *arguments, reads=stage.reads)
+
+
+def mean_of(x: Buffer, counting: Counting) -> Mean | IntegerMean:
+    return Mean(counting) if x.format.name in checks.FLOATS else IntegerMean(counting, x.format)
+
+
+@dataclass(frozen=True)
+class Spread(_OnFloats):
+    """The gradient of a mean at stride one, as a sum over mirrored windows."""
+
+    counting: Counting
+    forward: tuple[Axis, ...]
+    can_fold = False
+
+    def launch(self, planner: Planner, geometry: Geometry, stage: Stage) -> None:
+        axes: tuple[Axis | None, ...] = self.forward
+        if stage.taps:
+            axes = self.forward[:1]
+        elif stage.earlier_taps > 1:
+            axes = None, *self.forward[1:]
+        override = self.counting.override
+        factor = scalar(override, stage.x) if override and stage.earlier_taps == 1 else Const(1)
+        divisor = self.counting.divisor(planner, stage.pool, () if override else axes, factor)
+        arguments = stage.x, stage.y, stage.pool, divisor
+        planner.launch(
+            avg_pool.avg_pool_grad_at_stride_one, stage.items, *arguments, reads=stage.reads
+        )
