@@ -3,7 +3,7 @@
 from . import dask as dask
 from . import elementwise, lang
 from .backends import CompilerError, Device, DeviceUnavailableError, Event
-from .geometry.params import Pool3DParams, Quantization
+from .geometry.params import Pool3DParams
 from .lang import KernelError, kernel
 from .ops.adaptive import (
     adaptive_avg_pool,
@@ -14,35 +14,27 @@ from .ops.adaptive import (
     global_l2_pool,
     global_max_pool,
 )
+from .ops.avg_pool import avg_pool, avg_pool3d, avg_pool3d_grad, avg_pool_grad
+from .ops.custom import windowed_operator
+from .ops.lp_pool import l2_pool, l2_pool3d, l2_pool_grad, lp_pool, lp_pool_grad
 from .ops.lrn import local_response_norm, local_response_norm_grad
-from .ops.pooling import (
-    avg_pool,
-    avg_pool_grad,
-    l2_pool,
-    l2_pool_grad,
-    lp_pool,
-    lp_pool_grad,
-    max_pool,
+from .ops.max_pool import max_pool, max_pool3d
+from .ops.max_pool_grad import (
+    max_pool3d_grad,
+    max_pool3d_grad_grad,
     max_pool_grad,
     max_pool_grad_grad,
 )
-from .ops.pooling3d import (
-    avg_pool3d,
-    avg_pool3d_grad,
-    l2_pool3d,
-    max_pool3d,
-    max_pool3d_grad,
-    max_pool3d_grad_grad,
-)
+from .ops.quantization import Quantization
 from .ops.sliced import SlicedTensor, from_sliced, reshape, to_sliced
 from .ops.space_batch import batch_to_space, space_to_batch
 from .ops.unpool import max_unpool
 from .ops.volumes import downsample, pyramid
+from .runtime.calls import prepare
 from .runtime.devices import devices, options, to_device, to_numpy
-from .runtime.operation import ArraySpec
-from .runtime.planner import Tuning
-from .runtime.prepared import Prepared, prepare
-from .runtime.queues import Queue, Range, parallel_for, windowed_operator
+from .runtime.planner import ArraySpec, Tuning
+from .runtime.prepared import Prepared
+from .runtime.queues import Queue, Range, parallel_for
 from .schedule.tuner import tune
 
 __version__ = "0.1.0"

@@ -7,11 +7,19 @@ import numbers
 import operator
 import reprlib
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, Protocol, TypeAlias, TypeGuard
 
 import numpy as np
 
 from .lang.formats import FLOAT_NAMES
+
+Shape: TypeAlias = tuple[int, ...]
+ArrayLike: TypeAlias = Any
+"""An array of any library that a back end or an adapter knows. Those share no type."""
+Lengths: TypeAlias = int | Sequence[int]
+"""One integer for all axes, or one for each."""
+Pairs: TypeAlias = int | Sequence[int | Sequence[int]]
+"""Like `Lengths`, where an axis may have a (before, after) pair."""
 
 LARGEST_LENGTH = 1 << 40  # of a window, its span, a stride, a padding or a block
 LARGEST_COUNT = 1 << 56  # of taps in a window, or of elements in an array
@@ -22,6 +30,14 @@ AVERAGED = FLOAT_NAMES + INTEGER_NAMES[:6]
 ORDERED = (*FLOAT_NAMES, *INTEGER_NAMES, "bool")
 
 
+class Shaped(Protocol):
+    @property
+    def shape(self) -> Shape: ...
+
+    @property
+    def dtype(self) -> np.dtype: ...
+
+
 class _Brief(reprlib.Repr):
     def repr_int(self, x: int, level: int) -> str:
         return repr(x) if x.bit_length() <= 200 else f"an integer of {x.bit_length()} bits"
@@ -30,12 +46,12 @@ class _Brief(reprlib.Repr):
 show = _Brief().repr
 
 
-def unboxed(value: Any) -> Any:
+def unboxed(value: object) -> object:
     """The number in a NumPy scalar, or in an array or tensor without axes."""
     return value.item() if getattr(value, "shape", None) == () and hasattr(value, "item") else value
 
 
-def integer(name: str, value: Any, least: int = 1, most: int = LARGEST_LENGTH) -> int:
+def integer(name: str, value: object, least: int = 1, most: int = LARGEST_LENGTH) -> int:
     number = unboxed(value)
     if isinstance(number, bool) or not isinstance(number, numbers.Integral):
         raise TypeError(f"{name} must be an integer, not {show(value)}")
@@ -44,7 +60,7 @@ def integer(name: str, value: Any, least: int = 1, most: int = LARGEST_LENGTH) -
     return operator.index(number)
 
 
-def real(name: str, value: Any, finite: bool = True) -> float:
+def real(name: str, value: object, finite: bool = True) -> float:
     number = unboxed(value)
     if isinstance(number, bool) or not isinstance(number, numbers.Real):
         raise TypeError(f"{name} must be a real number, not {show(value)}")
@@ -55,13 +71,13 @@ def real(name: str, value: Any, finite: bool = True) -> float:
     return float(number)
 
 
-def flag(name: str, value: Any) -> bool:
+def flag(name: str, value: object) -> bool:
     if not isinstance(value, (int, np.integer, np.bool_)) or value not in (0, 1):
         raise TypeError(f"{name} must be True or False, not {show(value)}")
     return bool(value)
 
 
-def choice(name: str, value: Any, choices: Collection[str]) -> str:
+def choice(name: str, value: object, choices: Collection[str]) -> str:
     message = f"{name} must be one of {', '.join(map(repr, choices))}, not {show(value)}"
     if not isinstance(value, str):
         raise TypeError(message)
@@ -70,7 +86,7 @@ def choice(name: str, value: Any, choices: Collection[str]) -> str:
     return value.lower()
 
 
-def is_sequence(value: Any) -> bool:
+def is_sequence(value: object) -> TypeGuard[Sequence[object]]:
     if isinstance(value, (str, bytes, bytearray)):
         return False
     return isinstance(value, Sequence) or (
@@ -78,7 +94,7 @@ def is_sequence(value: Any) -> bool:
     )
 
 
-def sequence(name: str, value: Any, what: str, longest: int = 64) -> list[Any]:
+def sequence(name: str, value: object, what: str, longest: int = 64) -> list[object]:
     if not is_sequence(value):
         raise TypeError(f"{name} must be a sequence of {what}, not {show(value)}")
     if len(items := value[: longest + 1]) > longest:
@@ -86,12 +102,14 @@ def sequence(name: str, value: Any, what: str, longest: int = 64) -> list[Any]:
     return list(items)
 
 
-def integers(name: str, value: Any, least: int = 1, most: int = LARGEST_LENGTH) -> tuple[int, ...]:
+def integers(
+    name: str, value: object, least: int = 1, most: int = LARGEST_LENGTH
+) -> tuple[int, ...]:
     items = sequence(name, value, "integers")
     return tuple(integer(f"{name}[{n}]", item, least, most) for n, item in enumerate(items))
 
 
-def per_axis(name: str, value: Any, rank: int) -> tuple[int, ...]:
+def per_axis(name: str, value: object, rank: int) -> tuple[int, ...]:
     """One positive integer for all axes, or one for each."""
     result = integers(name, value) if is_sequence(value) else (integer(name, value),) * rank
     if len(result) != rank:
@@ -99,7 +117,7 @@ def per_axis(name: str, value: Any, rank: int) -> tuple[int, ...]:
     return result
 
 
-def pairs(name: str, value: Any, rank: int) -> tuple[tuple[int, int], ...]:
+def pairs(name: str, value: object, rank: int) -> tuple[tuple[int, int], ...]:
     """(before, after) for each axis, from one integer, one for each axis, or the pairs."""
     if not is_sequence(value):
         return ((integer(name, value, 0),) * 2,) * rank
@@ -110,10 +128,11 @@ def pairs(name: str, value: Any, rank: int) -> tuple[tuple[int, int], ...]:
             f"not {show(value)}"
         )
     both = [item if is_sequence(item) else (item, item) for item in items]
-    return tuple(integers(f"{name}[{n}]", pair, 0) for n, pair in enumerate(both))  # type: ignore[misc]
+    checked = [integers(f"{name}[{n}]", pair, 0) for n, pair in enumerate(both)]
+    return tuple((before, after) for before, after in checked)
 
 
-def shape(name: str, value: Any) -> tuple[int, ...]:
+def shape(name: str, value: object) -> tuple[int, ...]:
     lengths = integers(name, value, 0, LARGEST_COUNT)
     if math.prod(n or 1 for n in lengths) > LARGEST_COUNT:
         raise ValueError(f"{name} is {lengths}, which has more than {LARGEST_COUNT} elements")
@@ -125,7 +144,7 @@ def dtype(name: str, given: np.dtype, allowed: Sequence[str], operation: str) ->
         raise TypeError(f"{name} has dtype {given}, but {operation} takes {', '.join(allowed)}")
 
 
-def matches(name: str, given: Any, wanted: Any, source: str) -> None:
+def matches(name: str, given: Shaped, wanted: Shaped, source: str) -> None:
     """Check an array's shape and dtype against another's."""
     if given.shape != wanted.shape:
         raise ValueError(f"{name} has shape {given.shape}, but {source} has shape {wanted.shape}")

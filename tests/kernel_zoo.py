@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+from functools import partial
 
 import numpy as np
 
@@ -20,28 +21,28 @@ X, Y = npl.ArraySpec((2, 8, 16, 64, 64)), npl.ArraySpec((2, 4, 8, 32, 64))
 BYTES, WINDOW = npl.ArraySpec((32, 64, 128), "u1"), ((3, 3, 3), 2, 1)
 STEPS = [elementwise.scale(0.1), elementwise.apply(lambda v: np.tanh(v) * 0.3), elementwise.relu()]
 CALLS = [
-    lambda: npl.max_pool(X, *WINDOW, then=STEPS),
-    lambda: npl.max_pool(X, *WINDOW, return_indices=True, layout="channels_first"),
-    lambda: npl.max_pool_grad(X, Y, *WINDOW),
-    lambda: npl.max_pool_grad_grad(X, X, *WINDOW),
-    lambda: npl.avg_pool(npl.ArraySpec(X.shape, "f2"), *WINDOW),
-    lambda: npl.avg_pool(X, 3 * [3], 1, 1, layout="channels_first"),
-    lambda: npl.avg_pool_grad(X.shape, Y, *WINDOW),
-    lambda: npl.avg_pool_grad(X.shape, X, 3 * [3], 1, 1),
-    lambda: npl.adaptive_avg_pool_grad(X.shape, npl.ArraySpec((2, 1, 1, 1, 64))),
-    lambda: npl.global_l2_pool(X),
-    lambda: npl.lp_pool_grad(X, Y, 2.5, 3 * [2]),
-    lambda: npl.max_unpool(Y, npl.ArraySpec(Y.shape, "i8"), X.shape, then=elementwise.relu()),
-    lambda: npl.local_response_norm(X, 5, beta=0.6),
-    lambda: npl.local_response_norm_grad(X, X, 5),
-    lambda: npl.space_to_batch(X, (2, 2), 1),
-    lambda: npl.batch_to_space(X, (2,)),
-    lambda: npl.to_sliced(npl.ArraySpec(X.shape[1:])),
-    lambda: npl.downsample(X, 2, "nanmean"),
-    lambda: npl.pyramid(BYTES, 2, 2),
-    lambda: npl.downsample(BYTES, 2, "min"),
-    lambda: npl.downsample(BYTES, 2, "mode"),
-    lambda: npl.downsample(BYTES, 4, "mode"),
+    partial(npl.max_pool, X, *WINDOW, then=STEPS),
+    partial(npl.max_pool, X, *WINDOW, return_indices=True, layout="channels_first"),
+    partial(npl.max_pool_grad, X, Y, *WINDOW),
+    partial(npl.max_pool_grad_grad, X, X, *WINDOW),
+    partial(npl.avg_pool, npl.ArraySpec(X.shape, "f2"), *WINDOW),
+    partial(npl.avg_pool, X, 3 * [3], 1, 1, layout="channels_first"),
+    partial(npl.avg_pool_grad, X.shape, Y, *WINDOW),
+    partial(npl.avg_pool_grad, X.shape, X, 3 * [3], 1, 1),
+    partial(npl.adaptive_avg_pool_grad, X.shape, npl.ArraySpec((2, 1, 1, 1, 64))),
+    partial(npl.global_l2_pool, X),
+    partial(npl.lp_pool_grad, X, Y, 2.5, 3 * [2]),
+    partial(npl.max_unpool, Y, npl.ArraySpec(Y.shape, "i8"), X.shape, then=elementwise.relu()),
+    partial(npl.local_response_norm, X, 5, beta=0.6),
+    partial(npl.local_response_norm_grad, X, X, 5),
+    partial(npl.space_to_batch, X, (2, 2), 1),
+    partial(npl.batch_to_space, X, (2,)),
+    partial(npl.to_sliced, npl.ArraySpec(X.shape[1:])),
+    partial(npl.downsample, X, 2, "nanmean"),
+    partial(npl.pyramid, BYTES, 2, 2),
+    partial(npl.downsample, BYTES, 2, "min"),
+    partial(npl.downsample, BYTES, 2, "mode"),
+    partial(npl.downsample, BYTES, 4, "mode"),
 ]
 
 
@@ -69,7 +70,7 @@ def traced(device, monkeypatch, calls=None):
         Planner, "bind", lambda self: found.extend(r.signature for r in self.requests)
     )
     for call in calls or CALLS:
-        prepared = npl.prepare(call)
+        prepared = npl.prepare(call.func, *call.args, **call.keywords)
         given = [_dense(spec, device) for spec in prepared._specs.values()]
         Plan(prepared.operation, prepared.steps, given, ())
     if calls is None:

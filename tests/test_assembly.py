@@ -2,6 +2,7 @@
 
 import platform
 import re
+from functools import partial
 
 import kernel_zoo
 import pytest
@@ -24,7 +25,7 @@ def test_pooling_uses_the_widest_vectors(device, monkeypatch, shape, layout):
     x = npl.ArraySpec((4, *shape[1:]))
     for operator, instruction in (npl.max_pool3d, "pmaxsd"), (npl.avg_pool3d, "addps"):
         ((_, module),) = kernel_zoo.traced(
-            device, monkeypatch, [lambda f=operator: f(x, 3, 2, 1, layout=layout)]
+            device, monkeypatch, [partial(operator, x, 3, 2, 1, layout=layout)]
         )
         assert re.search(rf"{instruction}\s.*{register}", device.library(module).get_asm_str())
 
@@ -32,7 +33,7 @@ def test_pooling_uses_the_widest_vectors(device, monkeypatch, shape, layout):
 @pytest.mark.parametrize("beta", [0.75, 0.6])
 def test_no_exponent_calls_pow(device, monkeypatch, beta):
     ((_, module),) = kernel_zoo.traced(
-        device, monkeypatch, [lambda: npl.local_response_norm(kernel_zoo.X, 5, beta=beta)]
+        device, monkeypatch, [partial(npl.local_response_norm, kernel_zoo.X, 5, beta=beta)]
     )
     assembly = device.library(module).get_asm_str()
     assert "mulps" in assembly and not re.search(r"\b(pow|exp2?|log2?)f?\b", assembly)

@@ -62,7 +62,7 @@ GOOD = {
     "x": X, "grad": Y, "grad_grad": X, "window": (2, 2, 2), "input_shape": X.shape, "p": 3, "y": Y,
     "indices": np.zeros(Y.shape, int), "output_size": 2, "size": 3, "block_shape": [1, 1],
     "t": SLICED, "shape": (2, -1, 2, 4), "volume": X, "factors": 2, "levels": 2, "device": "cpu",
-    "scale": 1.0, "operator": lambda: npl.max_pool3d(X, 2), "data": SLICED.data, "low": 0,
+    "scale": 1.0, "operator": npl.max_pool3d, "data": SLICED.data, "low": 0,
     "high": 1, "factor": 2, "per_channel": [1], "array": X, "function": lambda v: v,
     "kernel": npl.kernel(lambda item, x, y, pool: None),
 }  # fmt: skip

@@ -12,7 +12,7 @@ from support import ROOT, assert_close, assert_equal, random
 import numba_pool as npl
 from numba_pool.backends import cache
 from numba_pool.lang import Const, Span, decode
-from numba_pool.runtime import plans, prepared
+from numba_pool.runtime import calls, plans
 
 GAIN = 2
 
@@ -159,11 +159,11 @@ def test_the_tuner_remembers_its_choice_and_changes_no_bit(
     choice = npl.tune(operator, x, *arguments)
     plans._tunings.clear()  # as in a new process
     call = npl.prepare(operator, x, *arguments)
-    assert call.plan(call.arrays([x]), (), ()).tuning == choice
+    assert call.plan_for(call.arrays([x]), (), ()).tuning == choice
     for lanes in (2, 8, 64):
         with npl.options(lanes=lanes):
             assert run.get(operator(x, *arguments)).tobytes() == before
-    prepared.forget_plans()
+    calls.forget_plans()
 
 
 def test_a_new_size_in_a_known_class_compiles_nothing(run):

@@ -1,6 +1,7 @@
 """Each kernel compiles for NVIDIA GPUs. No GPU is needed."""
 
 import re
+from functools import partial
 
 import kernel_zoo
 import pytest
@@ -28,7 +29,7 @@ def test_every_kernel_compiles(monkeypatch, lanes):
 def test_accesses_take_16_bytes(monkeypatch, layout, dtype):
     x = npl.ArraySpec((2, 16, 16, 64, 64), dtype)
     ((_, module),) = kernel_zoo.traced(
-        Hopper(), monkeypatch, [lambda: npl.max_pool3d(x, 2, layout=layout)]
+        Hopper(), monkeypatch, [partial(npl.max_pool3d, x, 2, layout=layout)]
     )
     accesses = re.findall(
         rf"{'ld' if layout == 'channels_first' else '(?:ld|st)'}\.global\S*",

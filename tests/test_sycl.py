@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+from functools import partial
 
 import kernel_zoo
 import numpy as np
@@ -63,7 +64,7 @@ def test_float64_on_a_device_without_it_is_refused(run, monkeypatch):
 def test_a_failing_or_dying_compiler_is_an_exception(device, monkeypatch):
     name = device.queue.sycl_device.filter_string
     ((_, module),) = kernel_zoo.traced(
-        device, monkeypatch, [lambda: npl.max_pool3d(kernel_zoo.X, 2)]
+        device, monkeypatch, [partial(npl.max_pool3d, kernel_zoo.X, 2)]
     )
     for broken in ("no module", str(module).replace("_Z13get_global_idj", "_Z7unknownj")):
         with pytest.raises(npl.CompilerError):

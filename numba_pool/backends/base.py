@@ -12,6 +12,7 @@ from llvmlite import ir
 
 from ..lang.kernel import Signature
 from ..lang.target import Target
+from . import profiles
 
 Shape = tuple[int, ...]
 Order = tuple[int, ...]
@@ -60,6 +61,10 @@ class Device:
 
     def __repr__(self) -> str:
         return f"<{self.backend} device {self.name}, compiler: {self.compiler}>"
+
+    @property
+    def profile(self) -> profiles.Profile:
+        return profiles.GPU if self.is_gpu else profiles.CPU
 
     def compile(self, module: ir.Module) -> bytes:
         raise NotImplementedError

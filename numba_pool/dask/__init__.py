@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any
+from ..checks import ArrayLike
+from ..runtime.calls import Inputs, lazy_runners
+from ..runtime.operation import Operator
+from ..runtime.steps import Step
 
-from ..runtime.prepared import lazy_runners
 
-
-def _run_lazily(*call: Any) -> Any:
+def _run_lazily(
+    operator: Operator, inputs: Inputs, out: ArrayLike, steps: tuple[Step, ...]
+) -> ArrayLike:
     from .graphs import lazily
 
-    return lazily(*call)
+    return lazily(operator, inputs, out, steps)
 
 
 lazy_runners["dask"] = _run_lazily

@@ -5,9 +5,9 @@ from __future__ import annotations
 import copy
 import itertools
 import math
-import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from operator import getitem
 from typing import Any
 
 import dask
@@ -15,34 +15,28 @@ import dask.array as da
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 
-from ..ops.avg_pool import describe_avg, describe_norm
-from ..ops.lrn import describe_lrn
-from ..ops.max_pool import describe_max
-from ..ops.volumes import describe_levels
-from ..runtime.operation import Operation
-from ..runtime.prepared import Describe, describe_call, with_operands
-from ..runtime.queues import DescribeWindowed
+from ..checks import ArrayLike
+from ..ops.avg_pool import AvgPool
+from ..ops.custom import CustomPool
+from ..ops.lp_pool import L2Pool, LpPool
+from ..ops.lrn import Lrn
+from ..ops.max_pool import MaxPool
+from ..ops.volumes import Shrink
+from ..runtime.calls import Inputs, checked_call, with_operands
+from ..runtime.operation import Operation, Operator
 from ..runtime.steps import Step
 from .pieces import Piece, cuts, pieces
 from .tasks import Call, Task
 from .whole_images import in_stages
 
-_KINDS: dict[Any, str] = {
-    describe_max: "pool", describe_avg: "pool", describe_norm: "pool",
-    describe_lrn: "normalize", describe_levels: "shrink",
-}  # fmt: skip
+_FORWARD = MaxPool, AvgPool, L2Pool, LpPool, CustomPool, Lrn, Shrink
 _MOST_CHUNKS = 32  # that one task may hold, counting each as at least Dask's `array.chunk-size`
 
 
 def lazily(
-    describe: Describe,
-    inputs: dict[str, Any],
-    options: tuple[Any, ...],
-    out: Any,
-    steps: tuple[Step, ...],
-) -> Any:
-    kind = "pool" if isinstance(describe, DescribeWindowed) else _KINDS.get(describe)
-    if kind is None:
+    operator: Operator, inputs: Inputs, out: ArrayLike, steps: tuple[Step, ...]
+) -> ArrayLike:
+    if not isinstance(operator, _FORWARD):
         raise TypeError(
             f"{' or '.join(inputs)} is a Dask array, which only forward pooling, "
             "local_response_norm, downsample and pyramid take"
@@ -52,10 +46,10 @@ def lazily(
             "out cannot be used with a Dask array: write the result with dask.array.store"
         )
     arrays = {name: _checked(name, thing) for name, thing in with_operands(inputs, steps).items()}
-    operation = describe_call(describe, arrays, options, steps).operation
+    operation = checked_call(operator, arrays, steps).operation
     x, *operands = arrays.values()
     bare = tuple(step if step.operand is None else replace(step, operand=...) for step in steps)
-    call = Call(describe, copy.deepcopy(options), bare, x.shape, kind)
+    call = Call(copy.deepcopy(operator), bare, x.shape)
     grid = [pieces(chunks, operation.windows.get(n)) for n, chunks in enumerate(x.chunks)]
     held = x.itemsize * math.prod(max(len(piece.inputs) for piece in axis) for axis in grid)
     usual = dask.utils.parse_bytes(dask.config.get("array.chunk-size"))
@@ -70,7 +64,7 @@ def lazily(
             f"than {_MOST_CHUNKS} chunks of {usual} bytes: pool in several steps, "
             "or raise Dask's array.chunk-size"
         )
-    token = dask.base.tokenize(describe, options, [step.key() for step in steps], x, operands)
+    token = dask.base.tokenize(operator, [step.key() for step in steps], x, operands)
     name, edges = f"numba_pool-{token}", [_edges(array) for array in arrays.values()]
     tasks: dict[Any, Any] = {
         (name, *index): _task(call, operation, block, [x, *operands], edges)
@@ -87,7 +81,7 @@ def _indices(grid: list[list[Piece]]) -> Iterator[tuple[int, ...]]:
     return itertools.product(*(range(len(axis)) for axis in grid))
 
 
-def _checked(name: str, thing: Any) -> Any:
+def _checked(name: str, thing: ArrayLike) -> ArrayLike:
     array = da.asanyarray(thing)
     if isinstance(array._meta, np.ma.MaskedArray):
         raise TypeError(f"{name} is a masked array, whose mask would be lost: use filled() first")
@@ -98,7 +92,7 @@ def _checked(name: str, thing: Any) -> Any:
     return array
 
 
-def _edges(array: Any) -> list[list[int]]:
+def _edges(array: da.Array) -> list[list[int]]:
     return [list(itertools.accumulate(chunks, initial=0)) for chunks in array.chunks]
 
 
@@ -106,9 +100,9 @@ def _task(
     call: Call,
     operation: Operation,
     block: Sequence[Piece],
-    arrays: Sequence[Any],
-    edges: Sequence[Any],
-) -> Any:
+    arrays: Sequence[da.Array],
+    edges: Sequence[list[list[int]]],
+) -> tuple[object, ...]:
     computed = [call.computed(piece) for piece in block]
     wanted = [[piece.inputs for piece in block]]
     for step in call.steps:
@@ -125,24 +119,22 @@ def _task(
 
 
 def _result(
-    graph: Any,
+    graph: HighLevelGraph,
     source: str,
     n: int,
     call: Call,
     operation: Operation,
     grid: list[list[Piece]],
-    x: Any,
-) -> Any:
+    x: da.Array,
+) -> da.Array:
     chunks = [[len(piece.outputs) for piece in axis] for axis in grid]
-    if call.kind == "shrink":
-        factors = np.broadcast_to(call.options[0], x.ndim).tolist()
+    if isinstance(call.operator, Shrink):
+        factors = np.broadcast_to(call.operator.factors, x.ndim).tolist()
         chunks = [
             [-(-len(p.inputs) // f ** (n + 1)) for p in axis]
             for axis, f in zip(grid, factors, strict=True)
         ]
     name, dtype = f"{source}{n}", operation.results[n].dtype
-    layer: dict[Any, Any] = {
-        (name, *b): (operator.getitem, (source, *b), n) for b in _indices(grid)
-    }
+    layer: dict[Any, Any] = {(name, *b): (getitem, (source, *b), n) for b in _indices(grid)}
     graph = HighLevelGraph({**graph.layers, name: layer}, {**graph.dependencies, name: {source}})
     return da.Array(graph, name, tuple(map(tuple, chunks)), meta=x._meta.astype(dtype))

@@ -5,12 +5,17 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
+from ..checks import ArrayLike, Shape
+from ..geometry.axes import Axis
+from ..geometry.layout import Layout
+from ..ops.lrn import Lrn
+from ..ops.windows import Placed, Pooling, Windows
+from ..runtime.calls import run
 from ..runtime.devices import options
-from ..runtime.prepared import Describe, run
+from ..runtime.operation import Operator
 from ..runtime.steps import Step
 from .pieces import Piece
 
@@ -22,15 +27,23 @@ Cuts = Sequence[Sequence[slice]]
 class Call:
     """An operator's call, without its arrays."""
 
-    describe: Describe
-    options: tuple[Any, ...]
+    operator: Operator
     steps: tuple[Step, ...]
     shape: tuple[int, ...]
-    kind: str  # "pool", "normalize" or "shrink"
 
     def computed(self, piece: Piece) -> range:
         """Normalization also computes its halo, which is then cut off."""
-        return piece.inputs if self.kind == "normalize" else piece.outputs
+        return piece.inputs if isinstance(self.operator, Lrn) else piece.outputs
+
+
+@dataclass
+class _OfPiece(Windows):
+    """The windows of a whole array, as one block of it sees them."""
+
+    axes: tuple[Axis, ...]
+
+    def on(self, name: str, shape: Shape) -> Placed:
+        return Placed(Layout.of(name, shape, self.layout), self.axes)
 
 
 @dataclass(frozen=True)
@@ -39,26 +52,28 @@ class Task:
     pieces: Sequence[Piece]
     cuts: Sequence[Cuts]  # for the input, and then for each step's operand
 
-    def __call__(self, *chunks: Sequence[Any]) -> list[Any]:
+    def __call__(self, *chunks: Sequence[ArrayLike]) -> list[ArrayLike]:
         """All results for the block."""
-        call, given = self.call, self.call.options
+        call, operator = self.call, self.call.operator
         x, *operands = map(_assembled, chunks, self.cuts)
         steps = [
             s if s.operand is None else replace(s, operand=operands.pop(0)) for s in call.steps
         ]
-        if call.kind == "pool":
-            layout = given[0][1] or getattr(given[0][2:] and given[0][2], "layout", None)
-            given = ("axes", layout, tuple(p.axis for p in self.pieces if p.axis)), *given[1:]
+        if isinstance(operator, Pooling):
+            is_first = operator.windows.on("x", call.shape).layout.channels_first
+            layout = "channels_first" if is_first else "channels_last"
+            axes = tuple(piece.axis for piece in self.pieces if piece.axis)
+            operator = replace(operator, windows=_OfPiece(layout, axes))
         with options(threads=1):  # Dask already runs a task on each core
-            result = run(call.describe, {"x": x}, given, None, steps)
-        if call.kind == "normalize":
+            result = run(operator, {"x": x}, then=steps)
+        if isinstance(operator, Lrn):
             starts = [(p.outputs.start - p.inputs.start, len(p.outputs)) for p in self.pieces]
             return [result[tuple(slice(start, start + length) for start, length in starts)]]
         if isinstance(result, tuple):
             return [result[0], self._in_whole_image(result[1])]
         return result if isinstance(result, list) else [result]
 
-    def _in_whole_image(self, indices: Any) -> Any:
+    def _in_whole_image(self, indices: ArrayLike) -> ArrayLike:
         spatial = [
             (p.inputs, n) for p, n in zip(self.pieces, self.call.shape, strict=True) if p.axis
         ]
@@ -69,11 +84,20 @@ class Task:
         return flat
 
 
-def _assembled(chunks: Sequence[Any], cuts: Cuts) -> Any:
+def _assembled(chunks: Sequence[ArrayLike], cuts: Cuts) -> ArrayLike:
     """One array from the wanted parts of some chunks, which come in row-major order."""
-    parts = [chunk[cut] for chunk, cut in zip(chunks, itertools.product(*cuts), strict=True)]
-    if len(parts) == 1:
-        return parts[0]
-    for count in map(len, reversed(cuts)):
-        parts = [parts[n : n + count] for n in range(0, len(parts), count)]
-    return np.block(parts[0])
+    pairs = zip(map(unmasked, chunks), itertools.product(*cuts), strict=True)
+    parts = [chunk[cut] for chunk, cut in pairs]
+    for axis, count in reversed(list(enumerate(map(len, cuts)))):
+        if count > 1:  # unlike np.block, this passes the work to the chunks' own library
+            parts = [
+                np.concatenate(parts[n : n + count], axis) for n in range(0, len(parts), count)
+            ]
+    return parts[0]
+
+
+def unmasked(chunk: ArrayLike) -> ArrayLike:
+    """A Dask array's `meta` need not tell that its chunks are masked."""
+    if isinstance(chunk, np.ma.MaskedArray):
+        raise TypeError("a chunk is a masked array, whose mask would be lost: use filled() first")
+    return chunk

@@ -3,28 +3,33 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import dask.array as da
 import numpy as np
 
-from ..ops.avg_pool import describe_avg
-from ..ops.max_pool import describe_max
+from ..checks import ArrayLike
+from ..ops.adaptive import Global
+from ..ops.avg_pool import AvgPool
+from ..ops.lp_pool import L2Pool
+from ..ops.max_pool import MaxPool
+from ..runtime.calls import run
 from ..runtime.devices import options
-from ..runtime.prepared import run
-from .tasks import Call
+from .tasks import Call, unmasked
 
 
-def in_stages(call: Call, x: Any, axes: tuple[int, ...], dtype: np.dtype) -> Any:
+def in_stages(call: Call, x: ArrayLike, axes: tuple[int, ...], dtype: np.dtype) -> ArrayLike:
     """The result, or None if it must come from a single kernel."""
-    is_global = call.kind == "pool" and call.options[0][0] == "global"
-    if not is_global or call.steps or any(call.options[1:]):
+    operator = call.operator
+    if not isinstance(operator, (MaxPool, AvgPool, L2Pool)) or call.steps or operator.quant:
         return None
-    if call.describe is describe_max:
+    if not isinstance(operator.windows, Global):
+        return None
+    x = x.map_blocks(unmasked, meta=x._meta)
+    if isinstance(operator, MaxPool):
 
-        def highest(chunk: Any, axis: Any, keepdims: bool) -> Any:
+        def highest(chunk: ArrayLike, axis: object, keepdims: bool) -> ArrayLike:
             with options(threads=1):
-                return run(describe_max, {"x": chunk}, call.options)
+                return run(operator, {"x": chunk})
 
         filled = x.rechunk([tuple(n for n in chunks if n) or (0,) for chunks in x.chunks])
         return da.reduction(filled, highest, highest, axes, True, dtype, meta=x._meta.astype(dtype))
@@ -34,6 +39,6 @@ def in_stages(call: Call, x: Any, axes: tuple[int, ...], dtype: np.dtype) -> Any
     if dtype == np.float64:  # nothing wider keeps its sums from overflowing
         return None
     wide = x.astype(np.float64)
-    if call.describe is describe_avg:
+    if isinstance(operator, AvgPool):
         return wide.mean(axes, keepdims=True).astype(dtype)
     return np.sqrt((wide * wide).mean(axes, keepdims=True)).astype(dtype)

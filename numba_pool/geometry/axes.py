@@ -134,9 +134,10 @@ class Axis:
 class AdaptiveAxis(Axis):
     """PyTorch's bins, from `floor(o * size / out)` to `ceil((o + 1) * size / out)`.
 
-    `window` is the longest bin. `stride` is `size * out`, so that a kernel with large products
-    gets 64-bit arithmetic.
+    `window` is the longest bin, and `stride` the usual step from one to the next.
     """
+
+    largest_product: Number = 0  # a launch's largest integer decides how wide its arithmetic is
 
     def origin(self, o: Number) -> Number:
         return quotient(o * self.size, self.out)
@@ -146,3 +147,8 @@ class AdaptiveAxis(Axis):
 
     def covering(self, i: Number) -> tuple[Number, Number]:
         return quotient(i * self.out, self.size), ceil_div((i + 1) * self.out, self.size)
+
+
+@dataclass(frozen=True)
+class WholeAxis(Axis):
+    """One window over a whole axis. Compiling it in would give each image size its own kernel."""

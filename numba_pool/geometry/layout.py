@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 from .. import checks
-from ..backends.base import Order, Shape
+from ..checks import Shape
 from .axes import Axis
 from .pooled import Geometry
 
@@ -30,7 +29,7 @@ class Layout:
     channels: int
 
     @classmethod
-    def of(cls, name: str, shape: Shape, layout: Any, ranks: range = range(1, 4)) -> Layout:
+    def of(cls, name: str, shape: Shape, layout: object, ranks: range = range(1, 4)) -> Layout:
         """`ranks` are the numbers of spatial axes that the caller can take."""
         first, rank = _NAMES[
             "channels_last" if layout is None else checks.choice("layout", layout, _NAMES)
@@ -56,7 +55,7 @@ class Layout:
         return tuple(a for a in range(1, len(self.spatial) + 2) if a != self.channel_axis)
 
     @property
-    def orders(self) -> tuple[Order, Order]:
+    def orders(self) -> tuple[Shape, ...]:
         """The memory orders that kernels run on: its own first, and then the other layout's."""
         last = (0, *self.spatial_axes, self.channel_axis)
         first = (0, self.channel_axis, *self.spatial_axes)
@@ -68,7 +67,7 @@ class Layout:
             return batch, self.channels, *spatial
         return batch, *spatial, self.channels
 
-    def geometry(self, axes: tuple[Axis, ...], order: Order) -> Geometry:
+    def geometry(self, axes: tuple[Axis, ...], order: Shape) -> Geometry:
         """As the array lies in memory. Spatial axes after the given ones join the channels."""
         trailing = math.prod(self.spatial[len(axes) :])
         if order[-1] == self.channel_axis:

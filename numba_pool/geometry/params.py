@@ -1,17 +1,18 @@
-"""Frozen descriptions that calls take: a 3-D pooling's geometry, and a quantization."""
+"""The geometry of a 3-D pooling as one frozen object, which the plain kernels take."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from .. import checks
+from ..checks import Lengths, Pairs
 from .axes import Axis
 from .layout import Layout
-from .pooled import pooled_axes
+from .pooled import Geometry, pooled_axes, unpooled
 
 _AXES = ("planes", "rows", "cols")
-_GROUPS = ("in", "window", "stride", "out", "pad")
+_GROUPS = {"in": "size", "window": "window", "stride": "stride", "out": "out", "pad": "before"}
 
 
 @dataclass(frozen=True)
@@ -64,12 +65,12 @@ class Pool3DParams:
     @classmethod
     def from_shape(
         cls,
-        input_shape: Any,
-        window: Any,
-        stride: Any = None,
-        padding: Any = "valid",
+        input_shape: Sequence[int],
+        window: Lengths,
+        stride: Lengths | None = None,
+        padding: str | Pairs = "valid",
         *,
-        dilation: Any = 1,
+        dilation: Lengths = 1,
         ceil_mode: bool = False,
         layout: str | None = None,
     ) -> Pool3DParams:
@@ -78,13 +79,26 @@ class Pool3DParams:
             "input_shape", checks.shape("input_shape", input_shape), layout, range(3, 4)
         )
         axes = pooled_axes(shape.spatial, window, stride, padding, dilation, ceil_mode)
-        sizes, windows, strides, outs, before, after, dilations = (
-            tuple(getattr(axis, name) for axis in axes)
-            for name in ("size", "window", "stride", "out", "before", "after", "dilation")
+        return cls.of(Geometry(shape.batch, axes, shape.channels), layout)
+
+    @classmethod
+    def of(cls, geometry: Geometry, layout: str | None = None) -> Pool3DParams:
+        """From checked axes. A lower rank gets leading axes of length one."""
+        axes = (unpooled(1),) * (3 - len(geometry.axes)) + geometry.axes
+        numbers = {
+            f"{group}_{name}": getattr(axis, attribute)
+            for group, attribute in _GROUPS.items()
+            for name, axis in zip(_AXES, axes, strict=True)
+        }
+        return cls(
+            depth=geometry.channels,
+            batch=geometry.batch,
+            **numbers,
+            pad_after=tuple(axis.after for axis in axes),
+            dilation=tuple(axis.dilation for axis in axes),
+            ceil_mode=any(axis.ceil_mode for axis in axes),
+            layout=layout,
         )
-        numbers: Any = shape.channels, shape.batch, *sizes, *windows, *strides, *outs, *before
-        extras: Any = after, dilations, any(axis.ceil_mode for axis in axes), layout
-        return cls(*numbers, *extras)
 
     def _of(self, group: str) -> tuple[int, ...]:
         return tuple(getattr(self, f"{group}_{axis}") for axis in _AXES)
@@ -105,38 +119,3 @@ class Pool3DParams:
                 f"{name} has shape {layout.shape(layout.spatial)}, but the Pool3DParams given as "
                 f"window are for shape {wanted.shape(wanted.spatial)}"
             )
-
-
-@dataclass(frozen=True)
-class Quantization:
-    """A stored integer `q` stands for `(q - zero_point) * scale`."""
-
-    scale: float
-    zero_point: int = 0
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "scale", checks.real("scale", self.scale))
-        object.__setattr__(
-            self, "zero_point", checks.integer("zero_point", self.zero_point, -128, 255)
-        )
-        if not 1e-30 <= self.scale <= 1e30:
-            raise ValueError(f"scale must be from 1e-30 to 1e30, not {self.scale}")
-
-
-def quantizations(dtype: Any, quant: Any, out_quant: Any = None) -> tuple[Any, Any]:
-    """The input's and the result's quantization, checked against their dtype."""
-    if quant is None and out_quant is not None:
-        raise ValueError(
-            f"out_quant={checks.show(out_quant)} needs quant, the input's quantization"
-        )
-    for name, given in (("quant", quant), ("out_quant", out_quant)):
-        if given is None:
-            continue
-        if not isinstance(given, Quantization):
-            raise TypeError(f"{name} must be a Quantization, not {checks.show(given)}")
-        checks.dtype("x", dtype, ("int8", "uint8"), f"{name}=")
-        least = -128 if dtype.kind == "i" else 0
-        checks.integer(
-            f"the zero_point of {name} for {dtype}", given.zero_point, least, least + 255
-        )
-    return quant, out_quant or quant

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
 
 import numpy as np
 
 from .. import checks
-from ..backends.base import Shape
+from ..checks import Shape
 from .axes import AdaptiveAxis, Axis
 
 _AXIS_NAMES = ("planes", "rows", "cols")
+_AxisPadding = str | tuple[int, int]
 
 
 def unpooled(size: int) -> Axis:
@@ -59,7 +61,13 @@ class Geometry:
         return replace(self, axes=axes)
 
 
-def window_rank(window: Any) -> int:
+def mirrored(axis: Axis) -> Axis:
+    """At stride one, the windows that cover each input."""
+    before, after = axis.window - 1 - axis.before, axis.window - 1 - axis.after
+    return Axis(axis.out, axis.size, axis.window, 1, 1, before, after)
+
+
+def window_rank(window: object) -> int:
     if not checks.is_sequence(window):
         raise TypeError(
             f"window must be a sequence with an entry per spatial axis, not {checks.show(window)}"
@@ -70,28 +78,40 @@ def window_rank(window: Any) -> int:
 
 
 def pooled_axes(
-    sizes: Shape, window: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: Any
+    sizes: Shape,
+    window: object,
+    stride: object,
+    padding: object,
+    dilation: object,
+    ceil_mode: object,
 ) -> tuple[Axis, ...]:
     rank = len(sizes)
     windows = checks.per_axis("window", window, rank)
     strides = windows if stride is None else checks.per_axis("stride", stride, rank)
     dilations = checks.per_axis("dilation", dilation, rank)
-    ceil_mode = checks.flag("ceil_mode", ceil_mode)
+    rounds_up = checks.flag("ceil_mode", ceil_mode)
     if math.prod(windows) > checks.LARGEST_COUNT:
         raise ValueError(f"window {windows} has more than {checks.LARGEST_COUNT} cells")
+    paddings: Sequence[_AxisPadding]
     if isinstance(padding, str):
         padding = checks.choice("padding", padding, ("valid", "same", "same_lower"))
-        paddings: Any = [(0, 0) if padding == "valid" else padding] * rank
+        paddings = [(0, 0) if padding == "valid" else padding] * rank
     else:
         paddings = checks.pairs("padding", padding, rank)
-    numbers: Any = zip(
-        _AXIS_NAMES[-rank:], sizes, windows, strides, dilations, paddings, strict=True
+    names = _AXIS_NAMES[-rank:]
+    return tuple(
+        map(partial(_axis, rounds_up), names, sizes, windows, strides, dilations, paddings)
     )
-    return tuple(_axis(ceil_mode, *each) for each in numbers)
 
 
 def _axis(
-    ceil_mode: bool, name: str, size: int, window: int, stride: int, dilation: int, padding: Any
+    ceil_mode: bool,
+    name: str,
+    size: int,
+    window: int,
+    stride: int,
+    dilation: int,
+    padding: _AxisPadding,
 ) -> Axis:
     dilation = dilation if window > 1 else 1
     span = (window - 1) * dilation + 1
@@ -130,17 +150,18 @@ def _misses_the_data(axis: Axis) -> bool:
     return bool(((np.arange(count) * axis.stride - axis.before) % axis.dilation >= axis.size).any())
 
 
-def adaptive_axes(sizes: Shape, output_size: Any) -> tuple[Axis, ...]:
+def adaptive_axes(sizes: Shape, output_size: object) -> tuple[Axis, ...]:
     """An entry of None keeps that axis's size."""
     if checks.is_sequence(output_size):
         given = checks.sequence("output_size", output_size, "integers")
-        output_size = [n if o is None else o for o, n in zip(given, sizes, strict=False)] + given[
-            len(sizes) :
-        ]
+        kept = dict(enumerate(sizes))
+        output_size = [kept.get(axis) if n is None else n for axis, n in enumerate(given)]
     outs = checks.per_axis("output_size", output_size, len(sizes))
     if 0 in sizes or any(n * m > checks.LARGEST_COUNT for n, m in zip(sizes, outs, strict=True)):
         raise ValueError(f"x with spatial shape {sizes} cannot be pooled to output_size {outs}")
     return tuple(
-        AdaptiveAxis(n, m, min(n // m + 2, n), n * m) if n % m else Axis(n, m, n // m, n // m)
+        AdaptiveAxis(n, m, min(n // m + 2, n), max(n // m, 1), largest_product=n * m)
+        if n % m
+        else Axis(n, m, n // m, n // m)
         for n, m in zip(sizes, outs, strict=True)
     )

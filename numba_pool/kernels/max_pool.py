@@ -15,16 +15,18 @@ from .windows.tiling import Tap, row_major
 
 @kernel
 def max_pool(item: Value, x: Buffer, y: Buffer, pool: Pool) -> None:
-    for window, rank in pool.reduce(item, highest(x, x.bits)):
-        y.copy_bits(window, x.format.unrank(rank), x.format)
+    for window, ordinal in pool.reduce(item, highest(x, x.bits)):
+        y.copy_bits(window, x.format.from_ordinal(ordinal), x.format)
 
 
 @kernel
 def min_pool(item: Value, x: Buffer, y: Buffer, pool: Pool) -> None:
     form = x.format
-    for window, rank in pool.reduce(item, highest(x, lambda tap: form.flipped(x.bits(tap)))):
-        lowest = form.flipped(form.unrank(rank))
-        y.copy_bits(window, form.unrank(form.rank(lowest)), form)  # flipping has negated NaN
+    for window, ordinal in pool.reduce(item, highest(x, lambda tap: form.flipped(x.bits(tap)))):
+        lowest = form.flipped(form.from_ordinal(ordinal))
+        y.copy_bits(
+            window, form.from_ordinal(form.ordinal(lowest)), form
+        )  # flipping has negated NaN
 
 
 @device
@@ -54,7 +56,7 @@ def max_pool_with_indices(item: Value, x: Buffer, y: Buffer, indices: Buffer, po
 
     window = pool.window(item)
     indices[window] = at_first_maximum(window, x, flat_position, index)
-    y.copy_bits(window, x.format.unrank(window.reduce(highest(x, x.bits))), x.format)
+    y.copy_bits(window, x.format.from_ordinal(window.reduce(highest(x, x.bits))), x.format)
 
 
 @kernel
@@ -63,7 +65,7 @@ def winning_taps(item: Value, x: Buffer, y: Buffer | None, winners: Buffer, pool
     window, dtype = pool.window(item), _tap_type(winners)
     winners[window] = at_first_maximum(window, x, lambda tap: tap.number(dtype), dtype)
     if y is not None:
-        y.write_bits(window, x.format.unrank(window.reduce(highest(x, x.bits))))
+        y.write_bits(window, x.format.from_ordinal(window.reduce(highest(x, x.bits))))
 
 
 @kernel

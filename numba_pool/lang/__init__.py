@@ -2,7 +2,7 @@
 
 from .arguments import Const, Extent, decode
 from .control import loop
-from .formats import Format, higher_rank
+from .formats import Format, higher_ordinal
 from .kernel import Kernel, kernel
 from .lanes import across_lanes, any_lane, combine_all, interleave, lane_numbers, pick
 from .maths import exp, floor, fma, isfinite, isnan, per, positive_power, sqrt
@@ -26,7 +26,7 @@ from .values import (
 __all__ = [
     "Buffer", "Const", "Extent", "Format", "Kernel", "KernelError", "Number", "Span", "Value",
     "across_lanes", "any_lane", "cast", "clamp", "combine_all", "current", "decode", "device",
-    "exp", "floor", "fma", "full", "higher_rank", "interleave", "is_known", "isfinite", "isnan",
+    "exp", "floor", "fma", "full", "higher_ordinal", "interleave", "is_known", "isfinite", "isnan",
     "kernel", "lane_numbers", "loop", "maximum", "minimum", "per", "pick", "positive_power",
     "quotient", "sqrt", "view", "where",
 ]  # fmt: skip

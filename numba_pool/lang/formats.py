@@ -93,11 +93,11 @@ class Format:
         return where(whole >= beyond, info.max, narrow)
 
     # A maximum must not depend on the order of its operands, or variants would differ in the sign
-    # of a zero or the payload of a NaN. So floats are compared by rank: a signed integer that is
+    # of a zero or the payload of a NaN. So floats are compared by ordinal: a signed integer that is
     # lowest for -inf, grows with the number (-0 before +0), and is highest for NaNs of either sign.
 
     @property
-    def ranks_natively(self) -> bool:
+    def orders_natively(self) -> bool:
         return self.is_float and self.real != FLOAT64 and current().target.has_float_maximum
 
     @property
@@ -105,16 +105,16 @@ class Format:
         return np.dtype(f"i{self.storage.itemsize}")
 
     @property
-    def rank_type(self) -> np.dtype:
-        return FLOAT32 if self.ranks_natively else self._signed if self.is_float else self.storage
+    def ordinal_type(self) -> np.dtype:
+        return FLOAT32 if self.orders_natively else self._signed if self.is_float else self.storage
 
     @property
     def _nans_of_one_sign(self) -> int:
         return int(np.iinfo(self._signed).max) - _INFINITY_BITS[self.name]
 
     @property
-    def lowest_rank(self) -> Number:
-        if self.ranks_natively or not self.is_float:
+    def lowest_ordinal(self) -> Number:
+        if self.orders_natively or not self.is_float:
             return self.lowest
         return int(np.iinfo(self._signed).min)
 
@@ -122,22 +122,22 @@ class Format:
         info = np.iinfo(self._signed)
         return bits ^ ((bits >> (info.bits - 1)) & int(info.max))
 
-    def rank(self, bits: Value) -> Value:
-        if self.ranks_natively:
+    def ordinal(self, bits: Value) -> Value:
+        if self.orders_natively:
             return self.decode(bits)
         if not self.is_float:
             return bits
         return self._mirror_negatives(view(bits, self._signed)) - self._nans_of_one_sign
 
-    def unrank(self, rank: Value) -> Value:
-        """The bits of a rank. Every NaN comes back as the same one."""
+    def from_ordinal(self, ordinal: Value) -> Value:
+        """The bits of an ordinal. Every NaN comes back as the same one."""
         if not self.is_float:
-            return rank
-        if self.ranks_natively:
-            bits, is_nan = view(self.encode(rank), self._signed), isnan(rank)
+            return ordinal
+        if self.orders_natively:
+            bits, is_nan = view(self.encode(ordinal), self._signed), isnan(ordinal)
         else:
-            bits = self._mirror_negatives(rank + self._nans_of_one_sign)
-            is_nan = rank > _INFINITY_BITS[self.name] - self._nans_of_one_sign
+            bits = self._mirror_negatives(ordinal + self._nans_of_one_sign)
+            is_nan = ordinal > _INFINITY_BITS[self.name] - self._nans_of_one_sign
         quiet_nan = _INFINITY_BITS[self.name] + (self._nans_of_one_sign + 1) // 2
         return view(where(is_nan, quiet_nan, bits), self.storage)
 
@@ -149,7 +149,7 @@ class Format:
         return view(view(bits, self._signed) ^ sign, self.storage)
 
 
-def higher_rank(a: Value, b: Number) -> Value:
+def higher_ordinal(a: Value, b: Number) -> Value:
     return current().target.float_maximum(a, b) if a.dtype.kind == "f" else where(a > b, a, b)
 
 

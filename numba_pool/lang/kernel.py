@@ -69,7 +69,7 @@ class Signature:
         return INT32 if self.is_narrow and self.target.prefers_int32 else INT64
 
 
-def specialize(
+def signature_of(
     kernel: Kernel, target: Target, items: range, batch: int, arguments: Sequence[Any]
 ) -> tuple[Signature, list[int], list[Any]]:
     """Split a launch into its signature, the slots of its arrays and its scalars."""

@@ -2,117 +2,144 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
 
+from ..checks import ArrayLike, Shape
 from ..geometry.layout import Layout
-from ..geometry.params import Quantization
-from ..runtime.prepared import run, spec_of
-from .avg_pool import describe_avg, describe_avg_grad, describe_norm
-from .max_pool import describe_max, describe_max_grad
+from ..geometry.pooled import adaptive_axes
+from ..runtime.calls import run, spec_of
+from ..runtime.steps import Steps
+from .avg_pool import AvgPool, AvgPoolGrad
+from .lp_pool import L2Pool
+from .max_pool import MaxPool
+from .max_pool_grad import MaxPoolGrad
+from .quantization import Quantization
+from .windows import Placed, Windows
+
+OutputSize = int | Sequence[int | None]
+
+
+@dataclass
+class Adaptive(Windows):
+    """PyTorch's bins."""
+
+    output_size: OutputSize
+
+    def on(self, name: str, shape: Shape) -> Placed:
+        layout = Layout.of(name, shape, self.layout)
+        if 0 in layout.spatial:
+            raise ValueError(f"{name} has shape {shape}, so a window would hold nothing")
+        return Placed(layout, adaptive_axes(layout.spatial, self.output_size))
+
+
+@dataclass
+class Global(Adaptive):
+    """One bin."""
+
+    output_size: OutputSize = 1
 
 
 def global_max_pool(
-    x: Any,
+    x: ArrayLike,
     *,
     layout: str | None = None,
-    out: Any = None,
+    out: ArrayLike = None,
     quant: Quantization | None = None,
     out_quant: Quantization | None = None,
-    then: Any = None,
-) -> Any:
+    then: Steps = None,
+) -> ArrayLike:
     """Each image's maximum for each channel. Spatial axes are kept, with size 1."""
-    spec = "global", layout
-    options = spec, False, quant, out_quant
-    return run(describe_max, {"x": x}, options, out, then, layout)
+    windows = Global(layout)
+    return run(MaxPool(windows, quant=quant, out_quant=out_quant), {"x": x}, out, then)
 
 
 def global_avg_pool(
-    x: Any,
+    x: ArrayLike,
     *,
     layout: str | None = None,
-    out: Any = None,
+    out: ArrayLike = None,
     quant: Quantization | None = None,
     out_quant: Quantization | None = None,
-    then: Any = None,
-) -> Any:
+    then: Steps = None,
+) -> ArrayLike:
     """Each image's mean for each channel. Spatial axes are kept, with size 1."""
-    spec = "global", layout
-    options = spec, False, None, quant, out_quant
-    return run(describe_avg, {"x": x}, options, out, then, layout)
+    windows = Global(layout)
+    return run(AvgPool(windows, quant=quant, out_quant=out_quant), {"x": x}, out, then)
 
 
 def global_l2_pool(
-    x: Any,
+    x: ArrayLike,
     *,
     layout: str | None = None,
-    out: Any = None,
+    out: ArrayLike = None,
     quant: Quantization | None = None,
     out_quant: Quantization | None = None,
-    then: Any = None,
-) -> Any:
+    then: Steps = None,
+) -> ArrayLike:
     """Each image's root mean square for each channel. Spatial axes are kept, with size 1."""
-    spec = "global", layout
-    options = spec, (), False, quant, out_quant
-    return run(describe_norm, {"x": x}, options, out, then, layout)
+    windows = Global(layout)
+    return run(L2Pool(windows, quant=quant, out_quant=out_quant), {"x": x}, out, then)
 
 
 def adaptive_max_pool(
-    x: Any,
-    output_size: Any,
+    x: ArrayLike,
+    output_size: OutputSize,
     *,
     return_indices: bool = False,
     layout: str | None = None,
-    out: Any = None,
+    out: ArrayLike = None,
     quant: Quantization | None = None,
     out_quant: Quantization | None = None,
-    then: Any = None,
-) -> Any:
+    then: Steps = None,
+) -> ArrayLike:
     """The maximum of each of PyTorch's bins."""
-    spec = "adaptive", layout, output_size
-    options = spec, return_indices, quant, out_quant
-    return run(describe_max, {"x": x}, options, out, then, layout)
+    windows = Adaptive(layout, output_size)
+    return run(MaxPool(windows, return_indices, quant, out_quant), {"x": x}, out, then)
 
 
 def adaptive_max_pool_grad(
-    x: Any, grad: Any, output_size: Any = None, *, layout: str | None = None, out: Any = None
-) -> Any:
+    x: ArrayLike,
+    grad: ArrayLike,
+    output_size: OutputSize | None = None,
+    *,
+    layout: str | None = None,
+    out: ArrayLike = None,
+) -> ArrayLike:
     """The gradient of `adaptive_max_pool`. `output_size` follows from `grad` if left out."""
-    spec = "adaptive", layout, _bins(grad, output_size, layout)
-    options = (spec,)
-    return run(describe_max_grad, {"x": x, "grad": grad}, options, out, None, layout)
+    windows = Adaptive(layout, _bins(grad, output_size, layout))
+    return run(MaxPoolGrad(windows), {"x": x, "grad": grad}, out)
 
 
 def adaptive_avg_pool(
-    x: Any,
-    output_size: Any,
+    x: ArrayLike,
+    output_size: OutputSize,
     *,
     layout: str | None = None,
-    out: Any = None,
+    out: ArrayLike = None,
     quant: Quantization | None = None,
     out_quant: Quantization | None = None,
-    then: Any = None,
-) -> Any:
+    then: Steps = None,
+) -> ArrayLike:
     """The mean of each of PyTorch's bins."""
-    spec = "adaptive", layout, output_size
-    options = spec, False, None, quant, out_quant
-    return run(describe_avg, {"x": x}, options, out, then, layout)
+    windows = Adaptive(layout, output_size)
+    return run(AvgPool(windows, quant=quant, out_quant=out_quant), {"x": x}, out, then)
 
 
 def adaptive_avg_pool_grad(
-    input_shape: Any,
-    grad: Any,
-    output_size: Any = None,
+    input_shape: Sequence[int],
+    grad: ArrayLike,
+    output_size: OutputSize | None = None,
     *,
     layout: str | None = None,
-    out: Any = None,
-) -> Any:
+    out: ArrayLike = None,
+) -> ArrayLike:
     """The gradient of `adaptive_avg_pool`. `output_size` follows from `grad` if left out."""
-    spec = "adaptive", layout, _bins(grad, output_size, layout)
-    options = input_shape, spec, False, None
-    return run(describe_avg_grad, {"grad": grad}, options, out, None, layout)
+    windows = Adaptive(layout, _bins(grad, output_size, layout))
+    return run(AvgPoolGrad(windows, input_shape), {"grad": grad}, out)
 
 
-def _bins(grad: Any, output_size: Any, layout: Any) -> Any:
+def _bins(grad: ArrayLike, output_size: OutputSize | None, layout: str | None) -> OutputSize:
     if output_size is not None:
         return output_size
     return Layout.of("grad", spec_of(grad, "grad").shape, layout).spatial

@@ -3,29 +3,28 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from .. import checks
 from ..backends.base import Order
+from ..checks import ArrayLike
 from ..geometry.axes import Axis
 from ..geometry.layout import Layout
-from ..geometry.pooled import Geometry, unpooled
+from ..geometry.pooled import Geometry, mirrored, unpooled
 from ..kernels import lrn as kernels
 from ..lang import Buffer
-from ..runtime.operation import ArraySpec, Operation
-from ..runtime.planner import Planner, scalar
-from ..runtime.prepared import run
-from ..schedule import variants as tilings
-from ..schedule.stages import reads_of, slabs
-from .avg_pool import mirrored
+from ..runtime.calls import run
+from ..runtime.operation import Operation, Operator
+from ..runtime.planner import ArraySpec, Planner, scalar
+from ..runtime.steps import Steps
+from ..schedule.stages import reads_of, reducing, slabs
 
 _SPATIAL_AXES = {"cross_map": 0, "in_map_1d": 1, "in_map_2d": 2}
 
 
 def local_response_norm(
-    x: Any,
+    x: ArrayLike,
     size: int,
     *,
     alpha: float = 1e-4,
@@ -33,19 +32,19 @@ def local_response_norm(
     bias: float = 1.0,
     mode: str = "cross_map",
     scaled: bool = True,
-    reach: Any = None,
+    reach: Sequence[int] | None = None,
     layout: str | None = None,
-    out: Any = None,
-    then: Any = None,
-) -> Any:
+    out: ArrayLike = None,
+    then: Steps = None,
+) -> ArrayLike:
     """`x / (bias + coeff * sum(x ** 2 over the window)) ** beta`. See docs/lrn.md."""
-    options = size, alpha, beta, bias, mode, scaled, reach, layout
-    return run(describe_lrn, {"x": x}, options, out, then, layout)
+    operator = Lrn(size, alpha, beta, bias, mode, scaled, reach, layout)
+    return run(operator, {"x": x}, out, then)
 
 
 def local_response_norm_grad(
-    x: Any,
-    grad: Any,
+    x: ArrayLike,
+    grad: ArrayLike,
     size: int,
     *,
     alpha: float = 1e-4,
@@ -53,13 +52,13 @@ def local_response_norm_grad(
     bias: float = 1.0,
     mode: str = "cross_map",
     scaled: bool = True,
-    reach: Any = None,
+    reach: Sequence[int] | None = None,
     layout: str | None = None,
-    out: Any = None,
-) -> Any:
+    out: ArrayLike = None,
+) -> ArrayLike:
     """The gradient of `local_response_norm`."""
-    options = size, alpha, beta, bias, mode, scaled, reach, layout
-    return run(describe_lrn_grad, {"x": x, "grad": grad}, options, out, None, layout)
+    operator = LrnGrad(size, alpha, beta, bias, mode, scaled, reach, layout)
+    return run(operator, {"x": x, "grad": grad}, out)
 
 
 @dataclass(frozen=True)
@@ -80,79 +79,85 @@ class _Normalization:
             bias, coefficient, exponent, str(beta) if beta in (0.5, 0.75, 1) else None
         )
 
-    def operation(self, plan: Callable[[Planner], None]) -> Operation:
+    def operation(self, schedule: Callable[[Planner], None]) -> Operation:
         return Operation(
-            (self.x,), plan, self.layout.orders, self.layout.channel_axis, self.windows
+            (self.x,), schedule, self.layout.orders, self.layout.channel_axis, self.windows
         )
 
 
-def _normalization(
-    x: ArraySpec,
-    size: Any,
-    alpha: Any,
-    beta: Any,
-    bias: Any,
-    mode: Any,
-    scaled: Any,
-    reach: Any,
-    layout: Any,
-) -> _Normalization:
-    checks.dtype("x", x.dtype, checks.FLOATS, "local response normalization")
-    size = checks.integer("size", size)
-    rank = _SPATIAL_AXES[checks.choice("mode", mode, _SPATIAL_AXES)]
-    layout = Layout.of(f"x, for mode {mode!r},", x.shape, layout, range(rank, 63))
-    reach = ((size - 1) // 2, size // 2) if reach is None else checks.integers("reach", reach, 0)
-    if len(reach) != 2 or sum(reach) != size - 1:
-        raise ValueError(
-            f"reach must be (before, after) with a sum of size - 1 = {size - 1}, not {reach}"
-        )
-    windows = {}
-    for axis in layout.spatial_axes[-rank:] if rank else [layout.channel_axis]:
-        length = x.shape[axis]
-        before, after = (n if n <= 16 else min(n, max(length - 1, 0)) for n in reach)
-        windows[axis] = Axis(length, length, before + 1 + after, 1, 1, before, after)
-    cells = math.prod([size] * len(windows)) if checks.flag("scaled", scaled) else 1
-    numbers = (
-        checks.real("bias", bias),
-        checks.real("alpha", alpha) / cells,
-        checks.real("beta", beta),
-    )
-    return _Normalization(x, layout, windows, numbers)
+@dataclass
+class _Options(Operator):
+    size: int
+    alpha: float
+    beta: float
+    bias: float
+    mode: str
+    scaled: bool
+    reach: Sequence[int] | None
+    layout: str | None
 
-
-def describe_lrn(x: ArraySpec, *options: Any) -> Operation:
-    normalization = _normalization(x, *options)
-
-    def plan(planner: Planner) -> None:
-        (x,) = planner.inputs
-        (y,) = planner.results
-        geometry = normalization.geometry(planner.order)
-        pool, items = tilings.reducing(planner, geometry, x)
-        arguments = x, y, pool, normalization.response(x)
-        planner.launch(kernels.local_response_norm, items, *arguments, reads=4 * reads_of(geometry))
-
-    return normalization.operation(plan)
-
-
-def describe_lrn_grad(x: ArraySpec, grad: ArraySpec, *options: Any) -> Operation:
-    normalization = _normalization(x, *options)
-    checks.matches("grad", grad, x, "x")
-
-    def plan(planner: Planner) -> None:
-        (x, grad) = planner.inputs
-        (dx,) = planner.results
-        geometry = normalization.geometry(planner.order)
-        pool, items = tilings.reducing(planner, geometry, x)
-        backward, _ = tilings.reducing(
-            planner, geometry.with_axes(*map(mirrored, geometry.axes)), x
-        )
-        response, image = normalization.response(x), x.size // geometry.batch
-        for slab, pulls, share in slabs(planner, geometry.batch, image, x.format.real):
-            reads = 4 * reads_of(replace(geometry, batch=len(slab)))
-            planner.launch(
-                kernels.window_pulls, share(items), x, grad, pulls, pool, response, reads=reads
+    def checked(self, x: ArraySpec) -> _Normalization:
+        checks.dtype("x", x.dtype, checks.FLOATS, "local response normalization")
+        size = checks.integer("size", self.size)
+        rank = _SPATIAL_AXES[checks.choice("mode", self.mode, _SPATIAL_AXES)]
+        layout = Layout.of(f"x, for mode {self.mode!r},", x.shape, self.layout, range(rank, 63))
+        centred = (size - 1) // 2, size // 2
+        reach = centred if self.reach is None else checks.integers("reach", self.reach, 0)
+        if len(reach) != 2 or sum(reach) != size - 1:
+            raise ValueError(
+                f"reach must be (before, after) with a sum of size - 1 = {size - 1}, not {reach}"
             )
-            arguments = x, grad, pulls, dx, pool, backward, response
-            planner.launch(kernels.local_response_norm_grad, share(items), *arguments, reads=reads)
+        windows = {}
+        for axis in layout.spatial_axes[-rank:] if rank else [layout.channel_axis]:
+            length = x.shape[axis]
+            before, after = (n if n <= 16 else min(n, max(length - 1, 0)) for n in reach)
+            windows[axis] = Axis(length, length, before + 1 + after, 1, 1, before, after)
+        cells = math.prod([size] * len(windows)) if checks.flag("scaled", self.scaled) else 1
+        numbers = (
+            checks.real("bias", self.bias),
+            checks.real("alpha", self.alpha) / cells,
+            checks.real("beta", self.beta),
+        )
+        return _Normalization(x, layout, windows, numbers)
 
-    return normalization.operation(plan)
+
+class Lrn(_Options):
+    def describe(self, x: ArraySpec) -> Operation:
+        normalization = self.checked(x)
+
+        def schedule(planner: Planner) -> None:
+            (x,) = planner.inputs
+            (y,) = planner.results
+            geometry = normalization.geometry(planner.order)
+            pool, items = reducing(planner, geometry, x)
+            arguments = x, y, pool, normalization.response(x)
+            planner.launch(
+                kernels.local_response_norm, items, *arguments, reads=4 * reads_of(geometry)
+            )
+
+        return normalization.operation(schedule)
+
+
+class LrnGrad(_Options):
+    def describe(self, x: ArraySpec, grad: ArraySpec) -> Operation:
+        normalization = self.checked(x)
+        checks.matches("grad", grad, x, "x")
+
+        def schedule(planner: Planner) -> None:
+            (x, grad) = planner.inputs
+            (dx,) = planner.results
+            geometry = normalization.geometry(planner.order)
+            pool, items = reducing(planner, geometry, x)
+            backward, _ = reducing(planner, geometry.with_axes(*map(mirrored, geometry.axes)), x)
+            response, image = normalization.response(x), x.size // geometry.batch
+            for slab, pulls, share in slabs(planner, geometry.batch, image, x.format.real):
+                reads = 4 * reads_of(replace(geometry, batch=len(slab)))
+                planner.launch(
+                    kernels.window_pulls, share(items), x, grad, pulls, pool, response, reads=reads
+                )
+                arguments = x, grad, pulls, dx, pool, backward, response
+                planner.launch(
+                    kernels.local_response_norm_grad, share(items), *arguments, reads=reads
+                )
+
+        return normalization.operation(schedule)

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import NoReturn
 
 from .. import checks
 from ..backends.base import Shape
 from ..backends.settings import settings
-from ..kernels.sliced import SLICE, Storage, restack
-from ..lang import Const, Extent
-from ..runtime.operation import ArraySpec, Operation
-from ..runtime.planner import Planner
-from ..runtime.prepared import run, spec_of
-from ..runtime.steps import steps_of
+from ..checks import ArrayLike
+from ..kernels.sliced import SLICE, SlicedBias, Storage, ZeroUnusedLanes, restack
+from ..lang import Buffer, Const, Extent
+from ..runtime.calls import run, spec_of
+from ..runtime.operation import Operation, Operator, Packed
+from ..runtime.planner import ArraySpec, Planner
+from ..runtime.steps import Step, Steps, steps_of
 
 
 def _storage_shape(shape: Shape) -> Shape:
@@ -29,12 +31,11 @@ def _four_axes(name: str, shape: Shape) -> Shape:
 
 
 @dataclass(frozen=True, eq=False)
-class SlicedTensor:
+class SlicedTensor(Packed):
     """An (N, H, W, C) tensor whose `data` is (ceil(C / 4), H, W, N, 4). Unused lanes are zero."""
 
-    data: Any
+    data: ArrayLike
     shape: Shape
-    _is_sliced = True
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "shape", _four_axes("shape", checks.shape("shape", self.shape)))
@@ -45,25 +46,27 @@ class SlicedTensor:
             )
 
     @property
-    def dtype(self) -> Any:
+    def dtype(self) -> object:
         return self.data.dtype
 
-    def __array__(self, *arguments: Any, **keywords: Any) -> Any:
+    def __array__(self, *arguments: object, **keywords: object) -> NoReturn:
         raise TypeError("a SlicedTensor is not a dense array: use from_sliced, or its .data")
 
 
-def to_sliced(x: Any, *, out: Any = None, then: Any = None) -> Any:
+def to_sliced(x: ArrayLike, *, out: ArrayLike = None, then: Steps = None) -> ArrayLike:
     """Turn an (N, H, W, C) array into a `SlicedTensor`."""
     shape = _four_axes("x", spec_of(x, "x").shape)
-    return run(_describe, {"x": x}, (None, shape), out, _sliced_steps(then, shape))
+    return run(Restack(None, shape), {"x": x}, out, _sliced_steps(then, shape))
 
 
-def from_sliced(t: SlicedTensor, *, out: Any = None, then: Any = None) -> Any:
+def from_sliced(t: SlicedTensor, *, out: ArrayLike = None, then: Steps = None) -> ArrayLike:
     """Turn a `SlicedTensor` back into an (N, H, W, C) array."""
-    return run(_describe, {"t": _checked(t).data}, (t.shape, None), out, then)
+    return run(Restack(_checked(t).shape, None), {"t": t.data}, out, then)
 
 
-def reshape(t: SlicedTensor, shape: Any, *, out: Any = None, then: Any = None) -> Any:
+def reshape(
+    t: SlicedTensor, shape: Sequence[int], *, out: ArrayLike = None, then: Steps = None
+) -> ArrayLike:
     """NumPy's `reshape` to another (N, H, W, C), of which one entry may be -1. It stays sliced."""
     count = math.prod(_checked(t).shape)
     given = _four_axes("shape", checks.integers("shape", shape, -1, checks.LARGEST_COUNT))
@@ -74,16 +77,16 @@ def reshape(t: SlicedTensor, shape: Any, *, out: Any = None, then: Any = None) -
             f"t of shape {t.shape} has {count} elements, which cannot take shape {given}"
             + f" with {known} elements" * (-1 not in given)
         )
-    return run(_describe, {"t": t.data}, (t.shape, new), out, _sliced_steps(then, new))
+    return run(Restack(t.shape, new), {"t": t.data}, out, _sliced_steps(then, new))
 
 
-def _checked(t: Any) -> SlicedTensor:
+def _checked(t: object) -> SlicedTensor:
     if not isinstance(t, SlicedTensor):
         raise TypeError(f"t must be a SlicedTensor from to_sliced, not {type(t).__name__}")
     return t
 
 
-def _sliced_steps(then: Any, shape: Shape) -> Any:
+def _sliced_steps(then: Steps, shape: Shape) -> list[Step]:
     """Operands are read at the result's own places, so a dense one is sliced first."""
     steps = []
     for step in () if then is None else steps_of(then):
@@ -103,24 +106,48 @@ def _storage(shape: Shape, is_sliced: bool) -> Storage:
     return Storage(shape[0], Extent.of(shape[1] * shape[2]), Extent.of(shape[3]), is_sliced)
 
 
-def _describe(x: ArraySpec, old: Shape | None, new: Shape | None) -> Operation:
+@dataclass(frozen=True)
+class _Slices:
+    """See `Packing`."""
+
+    shape: Shape
+
+    def bias(self, per_channel: Buffer) -> SlicedBias:
+        return SlicedBias(per_channel, math.prod(_storage_shape(self.shape)[1:]))
+
+    def last_step(self) -> ZeroUnusedLanes:
+        return ZeroUnusedLanes(self.shape[-1], math.prod(_storage_shape(self.shape)[1:]))
+
+
+@dataclass
+class Restack(Operator):
     """A shape of None stands for the dense side."""
-    checks.dtype("t" if old else "x", x.dtype, checks.ORDERED, "a sliced tensor")
-    source, target = old or x.shape, new or old or ()
-    result = ArraySpec(_storage_shape(new) if new else target, x.dtype)
 
-    def plan(planner: Planner) -> None:
-        lanes = 1 if planner.is_plain else SLICE
-        groups = -(-target[3] // SLICE) * SLICE // lanes if new else -(-target[3] // lanes)
-        is_aligned = source[3] % SLICE == target[3] % SLICE == 0
-        lengths = (target[1] * target[2], target[0]) if old and new else (target[0], groups)
-        storages = _storage(source, bool(old)), _storage(target, bool(new))
-        arguments = *storages, tuple(map(Extent.of, lengths)), Const(lanes)
-        granule = planner.granule(lanes) if is_aligned else None
-        items = math.prod(target[:3]) * groups
-        planner.launch(restack, items, *planner.inputs, *planner.results, *arguments, granule)
+    old: Shape | None
+    new: Shape | None
 
-    finish = (lambda results: SlicedTensor(results[0], new)) if new else None
-    return Operation(
-        (result,), plan, [tuple(range(len(result.shape)))], sliced_shape=new, finish=finish
-    )
+    def describe(self, x: ArraySpec) -> Operation:
+        old, new = self.old, self.new
+        checks.dtype("t" if old else "x", x.dtype, checks.ORDERED, "a sliced tensor")
+        source, target = old or x.shape, new or old or ()
+        result = ArraySpec(_storage_shape(new) if new else target, x.dtype)
+
+        def schedule(planner: Planner) -> None:
+            lanes = 1 if planner.is_plain else SLICE
+            groups = -(-target[3] // SLICE) * SLICE // lanes if new else -(-target[3] // lanes)
+            is_aligned = source[3] % SLICE == target[3] % SLICE == 0
+            lengths = (target[1] * target[2], target[0]) if old and new else (target[0], groups)
+            storages = _storage(source, bool(old)), _storage(target, bool(new))
+            arguments = *storages, tuple(map(Extent.of, lengths)), Const(lanes)
+            granule = planner.granule(lanes) if is_aligned else None
+            items = math.prod(target[:3]) * groups
+            planner.launch(restack, items, *planner.inputs, *planner.results, *arguments, granule)
+
+        finish = (lambda results: SlicedTensor(results[0], new)) if new else None
+        return Operation(
+            (result,),
+            schedule,
+            [tuple(range(len(result.shape)))],
+            packing=_Slices(new) if new else None,
+            finish=finish,
+        )

@@ -5,65 +5,76 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
 from .. import checks
 from ..backends.base import Array, Device
+from ..checks import ArrayLike
 from ..geometry.layout import Layout
 from ..kernels import copying, unpool
 from ..lang import Buffer, Const, Extent, Kernel
+from ..runtime.calls import run
 from ..runtime.copying import usable
-from ..runtime.operation import ArraySpec, Operation
-from ..runtime.planner import Planner
-from ..runtime.prepared import run
+from ..runtime.operation import Operation, Operator
+from ..runtime.planner import ArraySpec, Planner
+from ..runtime.steps import Steps
 
 
 def max_unpool(
-    y: Any,
-    indices: Any,
-    input_shape: Any,
+    y: ArrayLike,
+    indices: ArrayLike,
+    input_shape: Sequence[int],
     *,
     layout: str | None = None,
-    out: Any = None,
-    then: Any = None,
-) -> Any:
+    out: ArrayLike = None,
+    then: Steps = None,
+) -> ArrayLike:
     """Scatter `y` into zeros at `indices`. Of equal indices, the last in row-major order wins."""
-    return run(_describe, {"y": y, "indices": indices}, (input_shape, layout), out, then, layout)
+    return run(MaxUnpool(input_shape, layout), {"y": y, "indices": indices}, out, then)
 
 
-def _describe(y: ArraySpec, indices: ArraySpec, input_shape: Any, layout: Any) -> Operation:
-    checks.dtype("y", y.dtype, checks.ORDERED, "max_unpool")
-    checks.dtype("indices", indices.dtype, checks.INTEGER_NAMES, "max_unpool")
-    checks.matches("indices", ArraySpec(indices.shape, y.dtype), y, "y")
-    result = ArraySpec(checks.shape("input_shape", input_shape), y.dtype)
-    source, target = Layout.of("y", y.shape, layout), Layout.of("input_shape", result.shape, layout)
-    if len(y.shape) != len(result.shape) or source.shape(target.spatial) != result.shape:
-        raise ValueError(
-            f"input_shape {result.shape} and y's shape {y.shape} differ in rank, batch or channels"
+@dataclass
+class MaxUnpool(Operator):
+    input_shape: Sequence[int]
+    layout: str | None
+
+    def describe(self, y: ArraySpec, indices: ArraySpec) -> Operation:
+        checks.dtype("y", y.dtype, checks.ORDERED, "max_unpool")
+        checks.dtype("indices", indices.dtype, checks.INTEGER_NAMES, "max_unpool")
+        checks.matches("indices", ArraySpec(indices.shape, y.dtype), y, "y")
+        result = ArraySpec(checks.shape("input_shape", self.input_shape), y.dtype)
+        source, target = (
+            Layout.of("y", y.shape, self.layout),
+            Layout.of("input_shape", result.shape, self.layout),
         )
-    pixels = math.prod(target.spatial)
+        if len(y.shape) != len(result.shape) or source.shape(target.spatial) != result.shape:
+            raise ValueError(
+                f"input_shape {result.shape} and y's shape {y.shape} "
+                "differ in rank, batch or channels"
+            )
+        pixels = math.prod(target.spatial)
 
-    def plan(planner: Planner) -> None:
-        (y, indices), (linked,) = planner.inputs, planner.results
-        x = planner.scratch(linked.size, result.dtype) if linked.then else linked
-        is_last = planner.order[-1] == source.channel_axis
-        channels = Extent.of(source.channels if is_last else 1)
-        shape = unpool.Scatter(Extent.of(math.prod(source.spatial)), channels, pixels)
-        flags = planner.scratch(source.batch * source.channels, np.uint8)
-        _flat(planner, copying.fill_with_zeros, x)
-        _flat(planner, copying.fill_with_zeros, flags)
-        planner.launch(unpool.scatter, y.size, y, indices, x, shape)
-        planner.launch(unpool.flag_losers, y.size, y, indices, x, flags, shape)
-        planner.launch(unpool.scatter_in_order, flags.size, y, indices, x, flags, shape)
-        if linked.then:  # steps apply to the zeros too, so they cannot ride on the scatter
-            _flat(planner, copying.apply_steps, x, linked)
+        def schedule(planner: Planner) -> None:
+            (y, indices), (linked,) = planner.inputs, planner.results
+            x = planner.scratch(linked.size, result.dtype) if linked.then else linked
+            is_last = planner.order[-1] == source.channel_axis
+            channels = Extent.of(source.channels if is_last else 1)
+            shape = unpool.Scatter(Extent.of(math.prod(source.spatial)), channels, pixels)
+            flags = planner.scratch(source.batch * source.channels, np.uint8)
+            _flat(planner, copying.fill_with_zeros, x)
+            _flat(planner, copying.fill_with_zeros, flags)
+            planner.launch(unpool.scatter, y.size, y, indices, x, shape)
+            planner.launch(unpool.flag_losers, y.size, y, indices, x, flags, shape)
+            planner.launch(unpool.scatter_in_order, flags.size, y, indices, x, flags, shape)
+            if linked.then:  # steps apply to the zeros too, so they cannot ride on the scatter
+                _flat(planner, copying.apply_steps, x, linked)
 
-    def check(arrays: Sequence[Array]) -> None:
-        _check_range(arrays[1], pixels)
+        def check(arrays: Sequence[Array]) -> None:
+            _check_range(arrays[1], pixels)
 
-    return Operation((result,), plan, source.orders, source.channel_axis, check=check)
+        return Operation((result,), schedule, source.orders, source.channel_axis, check=check)
 
 
 def _flat(planner: Planner, kernel: Kernel, *buffers: Buffer) -> None:
@@ -72,7 +83,7 @@ def _flat(planner: Planner, kernel: Kernel, *buffers: Buffer) -> None:
 
 
 @functools.lru_cache(maxsize=256)
-def _range_launches(device: Device, indices: ArraySpec, limit: int) -> list[Any]:
+def _range_launches(device: Device, indices: ArraySpec, limit: int) -> list[object]:
     planner = Planner(device, [indices, ArraySpec((1,), np.uint8)], is_aligned=False)
     given, flag = planner.buffer(0), planner.buffer(1)
     _flat(planner, copying.fill_with_zeros, flag)

@@ -11,8 +11,7 @@ import numpy as np
 from ..backends.base import Array, Device, Order, Shape
 from ..kernels.copying import strided_copy
 from ..lang import Extent
-from .operation import ArraySpec
-from .planner import Planner
+from .planner import ArraySpec, Planner
 
 
 def is_usable(array: Array, order: Order) -> bool:

@@ -13,7 +13,7 @@ from .. import checks
 from ..backends import FINDERS, Device, DeviceUnavailableError, wrap
 from ..backends.settings import settings
 from .copying import usable
-from .prepared import stored
+from .operation import stored
 
 
 def devices() -> list[Device]:

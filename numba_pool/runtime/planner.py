@@ -4,21 +4,38 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from .. import checks
 from ..backends import cache
 from ..backends.base import Device, Launch, Order
+from ..checks import Shape
 from ..lang import Buffer, Const, Format, Kernel
 from ..lang.arguments import Slot
-from ..lang.kernel import Signature, specialize
+from ..lang.kernel import Signature, signature_of
 from ..lang.values import FLOAT32, FLOAT64
-from .operation import ArraySpec
 
 _SMALL = 1 << 14  # elements. Below this, one generic kernel serves every window.
+
+
+@dataclass(frozen=True, init=False)
+class ArraySpec:
+    """An array's shape and dtype, without its data."""
+
+    shape: Shape
+    dtype: np.dtype
+
+    def __init__(self, shape: Sequence[int], dtype: DTypeLike = np.float32) -> None:
+        object.__setattr__(self, "shape", checks.shape("shape", shape))
+        try:
+            dtype = np.dtype(dtype)
+        except (TypeError, ValueError, SyntaxError):
+            raise TypeError(f"dtype must be a NumPy dtype, not {checks.show(dtype)}") from None
+        object.__setattr__(self, "dtype", dtype if dtype.isnative else dtype.newbyteorder("="))
 
 
 @dataclass(frozen=True)
@@ -56,11 +73,12 @@ class Planner:
         specialize: bool | None = None,
     ) -> None:
         self.device, self.order, self.is_aligned, self.tuning = device, order, is_aligned, tuning
-        self.specs = list(specs)
+        self.specs, self.profile = list(specs), device.profile
         self.is_plain = tuning.lanes == 1
         is_large = max((math.prod(spec.shape) for spec in specs), default=0) >= _SMALL
         self.specializes = not self.is_plain and (is_large if specialize is None else specialize)
         self.requests: list[Request] = []
+        self.choices: list[str] = []  # the names of the variants that were chosen
 
     def buffer(self, slot: int) -> Buffer:
         """Elements that are not numbers are seen as one or more unsigned words each."""
@@ -77,7 +95,7 @@ class Planner:
         is_wide = dtype == FLOAT64 or (dtype.name not in checks.FLOATS and has_float64)
         return Format(dtype.name, FLOAT64 if is_wide else FLOAT32)
 
-    def scratch(self, size: int, dtype: Any) -> Buffer:
+    def scratch(self, size: int, dtype: DTypeLike) -> Buffer:
         self.specs.append(ArraySpec((size,), dtype))
         return self.buffer(len(self.specs) - 1)
 
@@ -90,18 +108,20 @@ class Planner:
 
     def granule(self, lanes: int, *lengths: int) -> Const:
         """The widest aligned access that divides the lanes and all the lengths. CPUs need none."""
-        is_useful = self.device.is_gpu and self.is_aligned
+        is_useful = self.profile.has_warps and self.is_aligned
         return Const(math.gcd(16, lanes, *lengths) if is_useful else 1)
 
-    def launch(self, kernel: Kernel, items: range | int, *arguments: Any, reads: int = 0) -> None:
+    def launch(
+        self, kernel: Kernel, items: range | int, *arguments: object, reads: int = 0
+    ) -> None:
         """`reads` is how many elements it reads in all, where that is more than its arrays hold."""
         items = range(items) if isinstance(items, int) else items
         if not items:
             return
         buffers = [argument for argument in arguments if isinstance(argument, Buffer)]
         traffic = max(reads, sum(b.size * b.format.storage.itemsize for b in buffers))
-        batch = min(self.device.batch(len(items), traffic), len(items))
-        parts = specialize(kernel, self.device.target, items, batch, arguments)
+        batch = 1 if self.is_plain else min(self.device.batch(len(items), traffic), len(items))
+        parts = signature_of(kernel, self.device.target, items, batch, arguments)
         self.requests.append(Request(*parts, -(-len(items) // batch), traffic))
 
     def bind(self) -> list[Any]:
@@ -112,14 +132,6 @@ class Planner:
             launch = Launch(program, group=self.tuning.group, **vars(request))
             launches.append(self.device.bind(launch))
         return launches
-
-
-def quantized(buffer: Buffer, quantization: Any) -> Buffer:
-    if quantization is None:
-        return buffer
-    scale = buffer.format.real.type(quantization.scale)
-    zero_point = np.int32(quantization.zero_point)
-    return replace(buffer, format=replace(buffer.format, scale=scale, zero_point=zero_point))
 
 
 def scalar(number: float, buffer: Buffer) -> Any:

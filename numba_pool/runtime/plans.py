@@ -5,14 +5,14 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
 
 from ..backends import cache
 from ..backends.base import Array, Order
 from ..backends.settings import settings
+from ..checks import ArrayLike
 from .copying import copy_into, is_usable, usable
-from .operation import ArraySpec, Operation
-from .planner import Planner, Tuning
+from .operation import Operation
+from .planner import ArraySpec, Planner, Tuning
 from .steps import Step, link
 
 
@@ -37,7 +37,7 @@ class Plan:
         self.size_class = _name_of(planner)
         if tuning is None and settings.lanes is None and (kept_tuning := _recall(self.size_class)):
             planner = self._planned(steps, kept_tuning)
-        self.tuning, self.launches = planner.tuning, planner.bind()
+        self.tuning, self.choices, self.launches = planner.tuning, planner.choices, planner.bind()
         c_order = self.order == tuple(range(len(self.order)))
         self.allocations = [
             (spec.shape, spec.dtype, None if c_order else self._order_for(spec))
@@ -45,7 +45,7 @@ class Plan:
         ]
         self.needs_copies = not all(self.is_usable)
 
-    def _order_for(self, array: Any) -> Order:
+    def _order_for(self, array: Array | ArraySpec) -> Order:
         rank = len(array.shape)
         return self.order if rank == len(self.order) else tuple(range(rank))
 
@@ -59,10 +59,10 @@ class Plan:
         planner.results = [planner.buffer(slot) for slot in range(len(self.specs), len(specs))]
         link(planner, self.operation, steps, inputs)
         if planner.results[0].size:
-            self.operation.plan(planner)
+            self.operation.schedule(planner)
         return planner
 
-    def run(self, given: list[Array], outs: Sequence[Array], eagerly: bool) -> list[Any]:
+    def run(self, given: list[Array], outs: Sequence[Array], eagerly: bool) -> list[ArrayLike]:
         """Returns the results, as the caller's kind of array."""
         first, targets = given[0], outs
         if self.needs_copies:
@@ -112,7 +112,7 @@ def _recall(size_class: str) -> Tuning | None:
     return _tunings.get(size_class)
 
 
-def remember(size_class: str, tuning: Tuning) -> None:
+def keep_tuning(size_class: str, tuning: Tuning) -> None:
     _tunings[size_class] = tuning
     cache.write(size_class, json.dumps(vars(tuning)).encode())
 

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,17 +11,11 @@ import numpy as np
 from .. import checks
 from ..backends import Device, Event, cache, wrap
 from ..backends.base import Array
-from ..geometry.pooled import Geometry
 from ..lang import Kernel
-from ..lang.fingerprint import fingerprint
-from ..ops.windowed import Windowed, WindowSpec
-from ..schedule import variants as tilings
-from ..schedule.stages import reads_of
 from .copying import copy_into, usable
 from .devices import place_of
-from .operation import ArraySpec, Operation
-from .planner import Planner, Tuning
-from .prepared import check_same_place, run
+from .planner import ArraySpec, Planner, Tuning
+from .prepared import check_same_place
 
 
 class Range:
@@ -134,61 +127,3 @@ def parallel_for(kernel: Kernel, range: Range | int, *arguments: Any, **keywords
     first = next(filter(_is_array, arguments), None)
     queue = Queue() if first is None else Queue.of(first)
     return queue.parallel_for(kernel, range, *arguments, **keywords)
-
-
-def windowed_operator(kernel: Kernel) -> Callable[..., Any]:
-    """Make a pooling function of `kernel(item, x, y, pool)`.
-
-    It takes the arguments of `max_pool`, and can be prepared, tuned and run on Dask arrays.
-    """
-    if not isinstance(kernel, Kernel):
-        raise TypeError(f"kernel must be a function marked @kernel, not {checks.show(kernel)}")
-
-    def operator(
-        x: Any,
-        window: Any,
-        stride: Any = None,
-        padding: Any = "valid",
-        *,
-        dilation: Any = 1,
-        ceil_mode: bool = False,
-        layout: str | None = None,
-        out: Any = None,
-        then: Any = None,
-    ) -> Any:
-        spec = "regular", layout, window, stride, padding, dilation, ceil_mode
-        return run(
-            DescribeWindowed(kernel, fingerprint(kernel.function)),
-            {"x": x},
-            (spec,),
-            out,
-            then,
-            layout,
-        )
-
-    operator.__name__, operator.__doc__ = kernel.function.__name__, kernel.function.__doc__
-    return operator
-
-
-@dataclass(frozen=True)
-class DescribeWindowed:
-    kernel: Kernel
-    surroundings: Any  # a changed helper or global makes this another operator
-
-    def __call__(self, x: ArraySpec, spec: WindowSpec) -> Operation:
-        checks.dtype("x", x.dtype, checks.ORDERED, self.kernel.function.__name__)
-        windowed = Windowed.of("x", x.shape, spec)
-
-        def plan(planner: Planner, geometry: Geometry) -> None:
-            (x,), (y,) = planner.inputs, planner.results
-            pool, items = tilings.windows(planner, geometry.simplified(), x)
-            planner.launch(self.kernel, items, x, y, pool, reads=reads_of(geometry))
-
-        return windowed.operation([ArraySpec(windowed.out_shape, x.dtype)], plan)
-
-    def __reduce__(self) -> Any:
-        return _described, (self.kernel.function,)
-
-
-def _described(function: Any) -> DescribeWindowed:
-    return DescribeWindowed(Kernel(function), fingerprint(function))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,11 +12,10 @@ import numpy as np
 
 from .. import checks
 from ..backends.base import Order
-from ..kernels import sliced
 from ..lang import Buffer, Const
-from . import fused_steps as linked
-from .operation import ArraySpec, Operation
-from .planner import Planner, scalar
+from . import fused
+from .operation import Operation
+from .planner import ArraySpec, Planner, scalar
 
 _MOST_STEPS = 64
 
@@ -35,7 +35,7 @@ class Step:
 
     def key(self) -> Any:
         """Equal for steps that do the same, given the same operand."""
-        code = self.function and linked.Apply(self.function, np.dtype("f8")).code
+        code = self.function and fused.Apply(self.function, np.dtype("f8")).code
         return self.kind, repr(self.numbers), code
 
     def check(self, operand: ArraySpec, operation: Operation) -> None:
@@ -43,16 +43,19 @@ class Step:
         result = operation.results[0].shape
         wanted: tuple[int, ...]
         if self.kind == "bias":
-            wanted = ((operation.sliced_shape or result)[operation.channel_axis],)
+            wanted = (operation.shape[operation.channel_axis],)
             reason = f"the result has {wanted[0]} channels"
         else:
-            wanted, reason = result, f"the result has shape {operation.sliced_shape or result}"
+            wanted, reason = result, f"the result has shape {operation.shape}"
             if operation.linked_results > 1:
                 raise ValueError(
                     f"then={self.kind}() cannot match several levels of different shapes"
                 )
         if operand.shape != wanted:
             raise ValueError(f"{self.name} has shape {operand.shape}, but {reason}")
+
+
+Steps = Step | Sequence[Step] | None
 
 
 def steps_of(then: Any) -> tuple[Step, ...]:
@@ -77,24 +80,24 @@ def link(planner: Planner, operation: Operation, steps: tuple[Step, ...], first_
                 forms.append(_bias(operand, shape, operation, planner.order))
             else:
                 forms.append(_in_kernel(step, result, operand))
-        if operation.sliced_shape:
-            forms.append(sliced.ZeroUnusedLanes(operation.sliced_shape[-1], math.prod(shape[1:])))
+        if operation.packing:
+            forms.append(operation.packing.last_step())
         planner.results[n] = replace(result, then=tuple(forms))
 
 
 def _in_kernel(step: Step, result: Buffer, operand: Any) -> Any:
     numbers = [None if number is None else scalar(number, result) for number in step.numbers]
     if step.kind == "apply":
-        return linked.Apply(step.function, result.format.real)
+        return fused.Apply(step.function, result.format.real)
     if step.kind in ("add", "multiply"):
-        return linked.WithArray(operator.add if step.kind == "add" else operator.mul, operand)
-    return linked.Scale(*numbers) if step.kind == "scale" else linked.Clamp(*numbers)
+        return fused.WithArray(operator.add if step.kind == "add" else operator.mul, operand)
+    return fused.Scale(*numbers) if step.kind == "scale" else fused.Clamp(*numbers)
 
 
 def _bias(values: Any, shape: tuple[int, ...], operation: Operation, order: Order) -> Any:
-    if operation.sliced_shape:
-        return sliced.SlicedBias(values, math.prod(shape[1:]))
+    if operation.packing:
+        return operation.packing.bias(values)
     faster = order[order.index(operation.channel_axis % len(shape)) + 1 :]
     if faster:
-        return linked.Bias(values, values.size, math.prod(shape[axis] for axis in faster))
-    return linked.Bias(values, Const(values.size) if values.size < 16 else values.size, Const(1))
+        return fused.Bias(values, values.size, math.prod(shape[axis] for axis in faster))
+    return fused.Bias(values, Const(values.size) if values.size < 16 else values.size, Const(1))

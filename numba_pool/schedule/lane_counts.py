@@ -1,4 +1,4 @@
-"""How many lanes a work-item gets, and what they run along. The numbers come from benchmarks/."""
+"""How many lanes a work-item gets, and what they run along."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ from ..runtime.planner import Planner
 NARROW, USUAL, WIDE = 1, 4, 16
 
 _FEW_CHANNELS = 16  # with fewer, lanes run along columns
+_COUNTED_VECTOR = 16  # lanes. Narrow elements are widened to be summed, and then take more vectors
+_SHUFFLED_LANES = {64: 64, 32: 24, 16: 24}  # by vector bytes: AVX2 shuffles more lanes badly
 
 
 def _floor_power_of_two(number: int) -> int:
@@ -20,8 +22,8 @@ def _floor_power_of_two(number: int) -> int:
 
 
 def has_few_channels(planner: Planner, geometry: Geometry, x: Buffer) -> bool:
-    fills_a_vector = planner.device.is_gpu and geometry.channels % planner.native_lanes(x) == 0
-    return geometry.channels < _FEW_CHANNELS and not fills_a_vector
+    fills_an_access = planner.profile.has_warps and geometry.channels % planner.native_lanes(x) == 0
+    return geometry.channels < _FEW_CHANNELS and not fills_an_access
 
 
 def along_channels(planner: Planner, channels: int, x: Buffer, vectors: int, pitch: int = 0) -> int:
@@ -31,10 +33,10 @@ def along_channels(planner: Planner, channels: int, x: Buffer, vectors: int, pit
         return _floor_power_of_two(min(planner.tuning.lanes, channels))
     if not planner.specializes:
         return next(lanes for lanes in (native, min(4, native), 1) if lanes <= channels)
-    if planner.device.is_gpu:
+    if planner.profile.has_warps:
         # Lanes that cannot share an access would scatter the accesses of neighbouring threads.
         return _floor_power_of_two(min(max(math.gcd(native, channels, pitch), 2), channels))
-    most = min(channels, max(vectors * min(native, 16), native))
+    most = min(channels, max(vectors * min(native, _COUNTED_VECTOR), native))
     choices = [1 << n for n in range(most.bit_length())]
     # A work-item's own overhead is worth about one vector.
     return min(choices, key=lambda lanes: -(-channels // lanes) * (max(lanes, native) + native))
@@ -42,20 +44,31 @@ def along_channels(planner: Planner, channels: int, x: Buffer, vectors: int, pit
 
 def along_columns(planner: Planner, geometry: Geometry, x: Buffer, stores_taps: bool) -> int:
     """The positions in a work-item, each with all its channels."""
-    native, channels, last = planner.native_lanes(x), geometry.channels, geometry.axes[-1]
-    pitch = channels * last.stride
+    channels, stride = geometry.channels, geometry.axes[-1].stride
     if planner.tuning.lanes:
         columns = planner.tuning.lanes // channels
-    elif not planner.device.is_gpu:
-        widest = 64 if planner.device.vector_bytes == 64 else 24  # AVX2 shuffles more lanes badly
-        columns = min(native * (2 if last.stride == 1 else 1), widest // channels)
+    elif planner.profile.has_warps:
+        columns = _columns_in_an_access(planner, geometry, x, stores_taps)
     else:
-        # A thread steps along a row by one aligned access, or the fewest that hold whole windows.
-        # Longer steps scatter the accesses of a warp, and shorter ones repeat index arithmetic.
-        aligned = math.gcd(native, last.size * channels)
-        if aligned == native > 4 and not (x.format.is_float or stores_taps):
-            aligned *= 2
-        is_light = native > 8 or geometry.taps == last.stride  # bytes, or a single row
-        shortest = 2 if stores_taps else native if is_light else 4
-        columns = max(aligned // math.gcd(aligned, pitch), shortest // pitch)
-    return _floor_power_of_two(min(columns, (64 if planner.device.is_gpu else 256) // pitch))
+        filling = planner.native_lanes(x) * (2 if stride == 1 else 1)
+        columns = min(filling, _SHUFFLED_LANES[planner.device.vector_bytes] // channels)
+    return _floor_power_of_two(min(columns, planner.profile.widest_stretch // (channels * stride)))
+
+
+def _columns_in_an_access(
+    planner: Planner, geometry: Geometry, x: Buffer, stores_taps: bool
+) -> int:
+    """A thread steps along a row by one aligned access, or the fewest that hold whole windows.
+
+    Longer steps scatter the accesses of a warp, and shorter ones repeat index arithmetic.
+    """
+    native, last = planner.native_lanes(x), geometry.axes[-1]
+    pitch, aligned = (
+        geometry.channels * last.stride,
+        math.gcd(native, last.size * geometry.channels),
+    )
+    if aligned == native > 4 and not (x.format.is_float or stores_taps):
+        aligned *= 2
+    is_light = native > 8 or geometry.taps == last.stride  # bytes, or a single row
+    shortest = 2 if stores_taps else native if is_light else 4
+    return int(max(aligned // math.gcd(aligned, pitch), shortest // pitch))

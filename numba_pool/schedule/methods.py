@@ -11,10 +11,12 @@ from .. import checks
 from ..geometry.axes import Axis
 from ..geometry.pooled import Geometry
 from ..kernels import avg_pool, lp_pool
+from ..kernels.windows.folding import Folding
 from ..kernels.windows.reductions import Divisor
+from ..kernels.windows.tiling import Tiling
 from ..lang import Buffer, Const, Format, Kernel
 from ..runtime.planner import Planner, scalar
-from . import variants as tilings
+from . import work_items
 from .stages import Stage
 
 
@@ -41,6 +43,11 @@ class Counting:
     include_pad: bool = False
     override: int | None = None
 
+    @classmethod
+    def checked(cls, include_pad: object, override: object = None) -> Counting:
+        number = None if override is None else checks.integer("divisor_override", override)
+        return cls(checks.flag("count_include_pad", include_pad), number)
+
     def fixed(self, geometry: Geometry, stage: Stage) -> int | None:
         """The divisor, if it is the same for all windows of a last stage."""
         if self.override or stage.count is None:
@@ -48,10 +55,21 @@ class Counting:
         return math.prod(axis.count(0, self.include_pad) for axis in geometry.axes)
 
     def divisor(
-        self, planner: Planner, tiling: object, axes: tuple[Axis | None, ...], factor: object
+        self,
+        planner: Planner,
+        tiling: Tiling | Folding,
+        axes: tuple[Axis | None, ...],
+        factor: object,
     ) -> Divisor:
-        counted = tilings.counted(planner, tiling, axes) if axes else ()
+        counted = (
+            work_items.counted(planner, tiling, axes) if axes and isinstance(tiling, Tiling) else ()
+        )
         return Divisor(counted, self.include_pad and bool(axes), factor)
+
+    def for_gradient(self, planner: Planner, gather: Tiling, geometry: Geometry) -> Divisor:
+        if self.override:
+            return self.divisor(planner, gather, (), scalar(self.override, planner.results[0]))
+        return self.divisor(planner, gather, geometry.axes, Const(1))
 
     def for_floats(self, planner: Planner, geometry: Geometry, stage: Stage) -> Divisor:
         """Each partial result is divided by its number of taps, so none of them overflows."""
@@ -109,8 +127,8 @@ class IntegerMean:
         largest = (real_taps << 8 * self.source.storage.itemsize) + 2 * count
         if largest >= 1 << 63:
             raise ValueError(f"a window of {real_taps} elements is too large for an exact mean")
-        is_exact_lane = planner.specializes and not planner.device.is_gpu
-        sizes = [n for n in (2, 4, 8) if largest < 1 << 8 * n - 2 and (n > 2 or is_exact_lane)]
+        narrowest = planner.profile.narrowest_sum if planner.specializes else 4
+        sizes = [n for n in (2, 4, 8) if n >= narrowest and largest < 1 << 8 * n - 2]
         return np.dtype(f"i{min(sizes, default=8)}")
 
     def launch(

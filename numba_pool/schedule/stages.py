@@ -8,23 +8,25 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
-from ..geometry.axes import Axis
+from ..geometry.axes import Axis, WholeAxis
 from ..geometry.pooled import Geometry, unpooled
 from ..kernels.windows.folding import Folding
-from ..lang import Buffer, Const, Extent
+from ..kernels.windows.pool import Pool
+from ..lang import Buffer, Const, Extent, clamp
 from ..runtime.planner import Planner
-from . import lane_counts
-from . import variants as tilings
+from . import lane_counts, variants, work_items
 
-# Scratch between two passes is small enough to stay in a cache, yet a fair task for each thread.
-_SLAB_BYTES_PER_THREAD = 2 << 20
-_GPU_SLAB_BYTES = 24 << 20
+_SMALL_IMAGE = 256  # pixels
+_LONG_PIXEL = 32  # channels, which fill a row of a folded image by themselves
+_ROW_PIXELS = 16  # in such a row, unless pixels are long or very short
+_ELEMENTS_PER_ROW = 1 << 20  # in the array, for each row that a fold takes at once
+_SLABS_PER_THREAD = 8  # the fewest that make another thread's share of scratch worthwhile
 
 
 @dataclass(frozen=True)
@@ -33,8 +35,8 @@ class Stage:
 
     x: Buffer
     y: Buffer
-    pool: Any
-    items: range | int
+    pool: Pool | Folding
+    items: range
     reads: int
     taps: int = 0  # if a later stage follows: the most elements that go into one result
     earlier_taps: int = 1  # the same, for all earlier stages together
@@ -55,9 +57,11 @@ def reduce_windows(
     planner: Planner, geometry: Geometry, method: Method, x: Buffer, y: Buffer
 ) -> None:
     geometry, dtype = geometry.simplified(), method.partial_dtype(planner, geometry, x)
-    if planner.specializes and method.can_fold and geometry.is_global:
+    offered = variants.PLANES_FIRST, variants.SLIDING, *[variants.GLOBAL] * method.can_fold
+    variant = variants.choose(planner, geometry, x, *offered)
+    if variant is variants.GLOBAL:
         stages = _folded(planner, geometry, x, y, dtype)
-    elif planner.specializes and _is_deep(geometry):
+    elif variant is variants.PLANES_FIRST:
         stages = _planes_first(planner, geometry, x, y, dtype)
     else:
         stages = iter([single_stage(planner, geometry, x, y)])
@@ -65,8 +69,17 @@ def reduce_windows(
         method.launch(planner, geometry, stage)
 
 
+def reducing(planner: Planner, geometry: Geometry, x: Buffer) -> tuple[Pool, range]:
+    """The work-items of one launch of a kernel that only uses `Pool.reduce`, and so may slide."""
+    slides = variants.choose(planner, geometry, x, variants.SLIDING) is variants.SLIDING
+    pool, count = (work_items.over_runs if slides else work_items.over_windows)(
+        planner, geometry, x
+    )
+    return pool, range(count)
+
+
 def single_stage(planner: Planner, geometry: Geometry, x: Buffer, y: Buffer) -> Stage:
-    return Stage(x, y, *tilings.reducing(planner, geometry, x), reads_of(geometry))
+    return Stage(x, y, *reducing(planner, geometry, x), reads_of(geometry))
 
 
 def reads_of(geometry: Geometry) -> int:
@@ -77,14 +90,16 @@ def _folded(
     planner: Planner, geometry: Geometry, x: Buffer, y: Buffer, dtype: np.dtype
 ) -> Iterator[Stage]:
     batch, pixels, channels, earlier = geometry.batch, geometry.pixels, geometry.channels, 1
-    is_gpu = planner.device.is_gpu
+    profile = planner.profile
     # A row has enough pixels to fill whole vectors, and on a GPU whole cache lines.
-    line = 64 if not is_gpu else 8 if channels == 1 and pixels <= 256 else 32
-    row_pixels = 1 if channels >= 32 else line // math.gcd(channels, line) if channels < 4 else 16
-    while pixels > (4096 if channels == 1 and not is_gpu else 2 * line):
+    line = (
+        profile.small_fold_line if channels == 1 and pixels <= _SMALL_IMAGE else profile.fold_line
+    )
+    row_pixels = line // math.gcd(channels, line) if channels < 4 else _ROW_PIXELS
+    row_pixels = 1 if channels >= _LONG_PIXEL else row_pixels
+    while pixels > max(2 * line, profile.unfolded_pixels * (channels == 1)):
         length, row_length = pixels * channels, row_pixels * channels
-        # On a GPU, short columns keep all threads busy, and long ones write fewer partial results.
-        most_rows = min(max(batch * length >> 20, 16), 128) if is_gpu else 64
+        most_rows = clamp(batch * length // _ELEMENTS_PER_ROW, *profile.fold_rows)
         out_rows = -(-length // (row_length * most_rows))
         rows = -(-length // (row_length * out_rows))
         lanes = lane_counts.along_channels(planner, row_length, x, lane_counts.WIDE, pitch=length)
@@ -92,17 +107,13 @@ def _folded(
         grid = Extent.of(out_rows), Extent.of(groups)
         folding = Folding(length, row_length, rows, grid, Const(lanes), granule, row_pixels > 1)
         partial = planner.scratch(batch * out_rows * row_length, dtype)
-        yield Stage(x, partial, folding, batch * out_rows * groups, 0, rows, earlier)
+        yield Stage(x, partial, folding, range(batch * out_rows * groups), 0, rows, earlier)
         x, pixels, earlier = partial, out_rows * row_pixels, earlier * rows
-    # Only a folded length is compiled in, so that no image size gets a kernel of its own.
-    stride = pixels if is_gpu and pixels == row_pixels and earlier > 1 else 1 << 20
-    whole = Geometry(batch, (Axis(pixels, 1, pixels, stride),), channels)
+    unrolls = profile.unrolls_last_fold and pixels == row_pixels and earlier > 1
+    whole = Geometry(
+        batch, ((Axis if unrolls else WholeAxis)(pixels, 1, pixels, pixels),), channels
+    )
     yield replace(single_stage(planner, whole, x, y), earlier_taps=earlier, count=geometry.pixels)
-
-
-def _is_deep(geometry: Geometry) -> bool:
-    planes = geometry.axes[0]
-    return len(geometry.axes) == 3 and planes.window > 3 * planes.stride and geometry.taps >= 64
 
 
 def _planes_first(
@@ -112,7 +123,8 @@ def _planes_first(
     plane_size, plane_count = rows.size * cols.size * geometry.channels, geometry.batch * planes.out
     along_planes = Geometry(geometry.batch, (planes,), plane_size)
     in_planes = geometry.with_axes(unpooled(planes.out), rows, cols)
-    first = Stage(x, y, *tilings.windows(planner, along_planes, x), 0, taps=planes.window)
+    pool, items = work_items.over_windows(planner, along_planes, x)
+    first = Stage(x, y, pool, range(items), 0, taps=planes.window)
     for slab, part, share in slabs(planner, plane_count, plane_size, dtype):
         second = single_stage(planner, in_planes, part, y)
         reads = len(slab) * plane_size * (planes.window + cols.window)
@@ -122,20 +134,22 @@ def _planes_first(
 
 def slabs(
     planner: Planner, count: int, size: int, dtype: np.dtype
-) -> Iterator[tuple[range, Buffer, Any]]:
+) -> Iterator[tuple[range, Buffer, Callable[[range], range]]]:
     """Walk an intermediate array of `count` parts of `size` elements through one small scratch.
 
     Yields some parts' numbers, the buffer that holds them, and a function that cuts a launch over
     all parts down to those.
     """
-    threads = min(count * size * dtype.itemsize // 8 // _SLAB_BYTES_PER_THREAD, os.cpu_count() or 1)
-    budget = _GPU_SLAB_BYTES if planner.device.is_gpu else max(threads, 2) * _SLAB_BYTES_PER_THREAD
+    budget = planner.profile.slab_bytes
+    if planner.profile.slab_is_per_thread:
+        threads = count * size * dtype.itemsize // (_SLABS_PER_THREAD * budget)
+        budget *= max(min(threads, os.cpu_count() or 1), 2)
     at_once = min(max(budget // (size * dtype.itemsize), 1), count)
     scratch = planner.scratch(at_once * size, dtype)
     for first in range(0, count, at_once):
         slab = range(first, min(first + at_once, count))
 
-        def share(items: int, slab: range = slab) -> range:
-            return range(slab.start * items // count, slab.stop * items // count)
+        def share(items: range, slab: range = slab) -> range:
+            return range(slab.start * len(items) // count, slab.stop * len(items) // count)
 
         yield slab, replace(scratch, origin=first * size), share

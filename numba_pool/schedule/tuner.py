@@ -5,18 +5,17 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 from ..backends.base import Array
+from ..runtime.calls import forget_plans, intercept
 from ..runtime.planner import Tuning
-from ..runtime.plans import Plan, remember
-from ..runtime.prepared import forget_plans, intercept
+from ..runtime.plans import Plan, keep_tuning
 
 _SECONDS_EACH = 0.05
 _WORTHWHILE = 0.97  # a choice must beat the one before by more than the noise
 
 
-def tune(operator: Callable[..., Any], *arguments: Any, **keywords: Any) -> Tuning:
+def tune(operator: Callable[..., object], *arguments: object, **keywords: object) -> Tuning:
     """Time a call in several forms, and use the fastest for its size class from now on.
 
     The choice is kept in the cache folder. It never changes the bits of a result.
@@ -31,14 +30,14 @@ def tune(operator: Callable[..., Any], *arguments: Any, **keywords: Any) -> Tuni
     default = plan_for(Tuning())
     best, best_time = Tuning(), _seconds(default, given)
     choices = {
-        "lanes": (2, 4, 8, 16) if device.is_gpu else (8, 16, 32, 64),
+        "lanes": device.profile.tuned_lanes,
         "group": device.group_sizes,
     }
     for name, values in choices.items():
         for candidate in [replace(best, **{name: value}) for value in values]:
             if (seconds := _seconds(plan_for(candidate), given)) < _WORTHWHILE * best_time:
                 best, best_time = candidate, seconds
-    remember(default.size_class, best)
+    keep_tuning(default.size_class, best)
     forget_plans()
     return best
 

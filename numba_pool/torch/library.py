@@ -12,12 +12,20 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..ops import avg_pool as averages
-from ..ops import lrn
-from ..ops import max_pool as maxima
-from ..ops.windowed import WindowSpec
+from ..ops.adaptive import Adaptive
+from ..ops.avg_pool import AvgPool, AvgPoolGrad
+from ..ops.lrn import Lrn, LrnGrad
+from ..ops.max_pool import MaxPool
+from ..ops.max_pool_grad import (
+    MaxPoolGrad,
+    MaxPoolGradFromWinners,
+    MaxPoolGradGrad,
+    MaxPoolWithWinners,
+)
+from ..ops.windows import Regular, Windows
+from ..runtime.calls import run
 from ..runtime.devices import options
-from ..runtime.prepared import Fresh, run
+from ..runtime.prepared import Fresh
 from .registering import Operator, operator
 
 _LAYOUT = "channels_first"
@@ -28,14 +36,14 @@ def _into(
 ) -> Any:
     outs = Fresh(out if type(out) is tuple else [out])
     with nullcontext() if outs[0].is_cuda else options(threads=torch.get_num_threads()):
-        return run(describe, inputs, arguments, outs)
+        return run(describe(*arguments), inputs, outs)
 
 
-def _spec(windows: Sequence[int], rank: int) -> WindowSpec:
+def _spec(windows: Sequence[int], rank: int) -> Windows:
     if len(windows) == rank:
-        return "adaptive", _LAYOUT, windows
-    *per_axis, ceil_mode = (windows[n::5] for n in range(5))
-    return "regular", _LAYOUT, *per_axis, ceil_mode[0]
+        return Adaptive(_LAYOUT, windows)
+    window, stride, padding, dilation, ceil_mode = (windows[n::5] for n in range(5))
+    return Regular(_LAYOUT, window, stride, padding, dilation, bool(ceil_mode[0]))
 
 
 def _pooled_shape(x: Tensor, windows: Sequence[int]) -> list[int]:
@@ -88,9 +96,9 @@ def max_pool(x: Tensor, windows: Sequence[int], extra: str) -> tuple[Tensor, Ten
     inputs, spec = {"input": x}, _spec(windows, x.dim() - 2)
     if extra == "winners":
         dtype = "u1" if second.itemsize == 1 else "i8"
-        _into((y, second), maxima.describe_max_with_winners, inputs, spec, dtype)
+        _into((y, second), MaxPoolWithWinners, inputs, spec, dtype)
     else:
-        _into((y, second) if extra else y, maxima.describe_max, inputs, spec, bool(extra), None)
+        _into((y, second) if extra else y, MaxPool, inputs, spec, bool(extra), None)
     return y, second
 
 
@@ -100,21 +108,21 @@ def max_pool_grad(
 ) -> Tensor:
     dx, spec = _like_input(x), _spec(windows, x.dim() - 2)
     if winners is None:
-        return _into(dx, maxima.describe_max_grad, {"input": x, "grad": grad}, spec)
+        return _into(dx, MaxPoolGrad, {"input": x, "grad": grad}, spec)
     inputs = {"grad": grad, "winners": winners}
-    return _into(dx, maxima.describe_grad_from_winners, inputs, tuple(x.shape), spec)
+    return _into(dx, MaxPoolGradFromWinners, inputs, spec, tuple(x.shape))
 
 
 @operator(_pooled)
 def max_pool_grad_grad(x: Tensor, windows: Sequence[int], grad_grad: Tensor) -> Tensor:
     inputs, spec = {"input": x, "grad_grad": grad_grad}, _spec(windows, x.dim() - 2)
-    return _into(_pooled(x, windows), maxima.describe_max_grad_grad, inputs, spec)
+    return _into(_pooled(x, windows), MaxPoolGradGrad, inputs, spec)
 
 
 @operator(_pooled)
 def avg_pool(x: Tensor, windows: Sequence[int], include_pad: bool, override: int | None) -> Tensor:
     arguments = _spec(windows, x.dim() - 2), include_pad, override, None
-    return _into(_pooled(x, windows), averages.describe_avg, {"input": x}, *arguments)
+    return _into(_pooled(x, windows), AvgPool, {"input": x}, *arguments)
 
 
 @operator(lambda grad, shape, channels_last, *_: _empty(grad, shape, channels_last))
@@ -128,7 +136,7 @@ def avg_pool_grad(
 ) -> Tensor:
     dx = _empty(grad, shape, channels_last)
     arguments = (_spec(windows, len(shape) - 2), include_pad, override)
-    return _into(dx, averages.describe_avg_grad, {"grad": grad}, shape, *arguments)
+    return _into(dx, AvgPoolGrad, {"grad": grad}, arguments[0], shape, *arguments[1:])
 
 
 def _response(size: int, *numbers: float) -> tuple[Any, ...]:
@@ -137,7 +145,7 @@ def _response(size: int, *numbers: float) -> tuple[Any, ...]:
 
 @operator(_like_input)
 def local_response_norm(x: Tensor, size: int, alpha: float, beta: float, k: float) -> Tensor:
-    return _into(_like_input(x), lrn.describe_lrn, {"input": x}, *_response(size, alpha, beta, k))
+    return _into(_like_input(x), Lrn, {"input": x}, *_response(size, alpha, beta, k))
 
 
 @operator(_like_input)
@@ -145,7 +153,7 @@ def local_response_norm_grad(
     x: Tensor, grad: Tensor, size: int, alpha: float, beta: float, k: float
 ) -> Tensor:
     inputs = {"input": x, "grad": grad}
-    return _into(_like_input(x), lrn.describe_lrn_grad, inputs, *_response(size, alpha, beta, k))
+    return _into(_like_input(x), LrnGrad, inputs, *_response(size, alpha, beta, k))
 
 
 def _derivative(function: Operator, by: int, backward: Callable[..., Tensor]) -> None:

@@ -19,7 +19,7 @@ from ...lang import (
     cast,
     device,
     full,
-    higher_rank,
+    higher_ordinal,
     isfinite,
     loop,
     minimum,
@@ -69,10 +69,14 @@ def sum_of(term: Callable[[Any], Value], dtype: Any) -> Reduction:
 
 
 def highest(x: Buffer, bits: Callable[[Any], Value]) -> Reduction:
-    """The highest rank (see `Format.rank`) among elements in the format of `x`."""
+    """The highest ordinal (see `Format.ordinal`) among elements in the format of `x`."""
     form = x.format
     return Reduction(
-        lambda tap: form.rank(bits(tap)), higher_rank, form.lowest_rank, form.rank_type, True
+        lambda tap: form.ordinal(bits(tap)),
+        higher_ordinal,
+        form.lowest_ordinal,
+        form.ordinal_type,
+        True,
     )
 
 

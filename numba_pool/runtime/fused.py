@@ -26,6 +26,8 @@ from ..lang import (
 from ..lang.kernel import blaming, trace_function
 from ..lang.python import on_every_path, with_device_names
 
+Fused = Callable[[Value, Span], Value]
+
 
 @dataclass(frozen=True)
 class Clamp:

@@ -1,0 +1,83 @@
+"""The tuning numbers of each kind of device. They change speed, never results.
+
+All come from sweeps with benchmarks/run.py.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Profile:
+    # Neighbouring work-items run in step and share their memory accesses, as a GPU's threads do.
+    # Otherwise a work-item is a turn of a loop, and fills vector registers by itself.
+    has_warps: bool
+
+    # Lanes.
+    tuned_lanes: tuple[int, ...]  # the counts that the tuner tries
+    widest_stretch: int  # elements of a row that one work-item loads at once
+    row_lanes: int  # taps of a long single-channel row that are read at once
+    narrowest_sum: int  # bytes in a lane of an integer sum
+
+    # Sliding windows.
+    slides_outermost: bool  # so that neighbours share loads. The innermost run stays in a cache
+    shallow_slide_taps: int | None  # a window with more taps slides even if it overlaps little
+    run_windows: int  # windows in a work-item's run
+    run_per_tap: int  # and at least this many for each tap along the run
+    rows_in_flight: int  # at stride one: windows loaded at once, if a slice is a single tap
+    slices_in_flight: int  # the same, if the window is three slices long
+
+    # Global pools. Short columns keep all threads busy, and long ones write fewer partial results.
+    fold_line: int  # elements in a row of a folded image
+    small_fold_line: int  # the same, for a small image of one channel
+    fold_rows: tuple[int, int]  # the fewest and the most rows that become one
+    unfolded_pixels: int  # of one channel, which a single work-item reduces as they are
+    unrolls_last_fold: bool
+
+    # Scratch between two passes: small enough for a cache, yet a fair task for each thread.
+    slab_bytes: int
+    slab_is_per_thread: bool
+
+
+CPU = Profile(
+    has_warps=False,
+    tuned_lanes=(8, 16, 32, 64),
+    widest_stretch=256,
+    row_lanes=16,
+    narrowest_sum=2,
+    slides_outermost=False,
+    shallow_slide_taps=None,
+    run_windows=64,
+    run_per_tap=0,
+    rows_in_flight=1,
+    slices_in_flight=1,
+    fold_line=64,
+    small_fold_line=64,
+    fold_rows=(64, 64),
+    unfolded_pixels=4096,
+    unrolls_last_fold=False,
+    slab_bytes=2 << 20,
+    slab_is_per_thread=True,
+)
+
+GPU = Profile(
+    has_warps=True,
+    tuned_lanes=(2, 4, 8, 16),
+    widest_stretch=64,
+    row_lanes=1,
+    narrowest_sum=4,
+    slides_outermost=True,
+    shallow_slide_taps=16,
+    run_windows=16,
+    run_per_tap=2,
+    rows_in_flight=8,
+    slices_in_flight=2,
+    fold_line=32,
+    small_fold_line=8,
+    fold_rows=(16, 128),
+    unfolded_pixels=0,
+    unrolls_last_fold=True,
+    slab_bytes=24 << 20,
+    slab_is_per_thread=False,
+)
