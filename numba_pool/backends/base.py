@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -45,6 +46,15 @@ class Event:
 
     def __init__(self, wait: Callable[[], Any] = lambda: None) -> None:
         self.wait = wait
+
+
+class Hold(enum.IntEnum):
+    """What a CUDA device does so that an array's memory outlasts a kernel, from least to most."""
+
+    NOTHING = 0  # its library reuses memory in stream order, and sets aside what its graphs use
+    FOR_GRAPHS = 1  # its library reuses memory in stream order, even if a graph still uses it
+    UNTIL_DONE = 2  # its memory may be reused as soon as it is dropped
+    CALLER = 3  # its library cannot be told of our kernel, so the call must wait for it
 
 
 class Device:
@@ -95,6 +105,13 @@ class Device:
         """An event for the work on a queue so far."""
         return Event()
 
+    def order(self, earlier: Any, later: Any) -> None:
+        """Make a queue's next work wait for another's so far, where a call can span queues."""
+
+    def download(self, array: Array) -> np.ndarray:
+        """A dense array's elements, on the host, where its own library has no way to fetch them."""
+        raise NotImplementedError
+
     def upload(self, array: np.ndarray, queue: Any = None) -> Any:
         """A dense, native host array as an array on this device."""
         raise NotImplementedError
@@ -113,6 +130,12 @@ class Array:
     device: Device
     queue: Any  # the stream or queue that its pending work is on
     needs_layout = False  # its library's habit is not this package's default
+    hold = Hold.NOTHING
+
+    @property
+    def queue_owner(self) -> object:
+        """What must stay alive for `queue` to stay valid."""
+        return None
 
     @property
     def is_writable(self) -> bool:
@@ -125,6 +148,10 @@ class Array:
     def download(self) -> np.ndarray:
         """A dense array's elements, on the host."""
         raise NotImplementedError
+
+    def result(self) -> Any:
+        """What the caller gets, once the kernels that fill the array are launched."""
+        return self.native
 
     def mark_written(self) -> None:
         """Tell the array's library that a kernel has changed it."""
@@ -163,7 +190,7 @@ class Array:
         return False
 
     def _outline(self) -> np.ndarray:
-        """A NumPy array over the same addresses, never to be read."""
+        """A NumPy array of raw bytes over the same addresses. It does not keep them alive."""
         interface = {
             "version": 3, "shape": self.shape, "strides": self.strides,
             "typestr": f"|V{self.dtype.itemsize}", "data": (self.address, True),
