@@ -30,8 +30,8 @@ def usable(array: Array, order: Order) -> Array:
 
 
 def copy_into(target: Array, source: Array) -> None:
-    """The two are of the same kind and shape."""
-    if isinstance(target.native, np.ndarray):
+    """The two have the same device and shape."""
+    if isinstance(target.native, np.ndarray) and isinstance(source.native, np.ndarray):
         np.copyto(target.native, source.native)
     elif source.nbytes:
         itemsize = source.dtype.itemsize

@@ -80,8 +80,9 @@ class Plan:
         for out, target in zip(outs, targets, strict=True):
             if target is not out:
                 copy_into(out, target)
+                self.device.order(out.queue, first.queue)
             out.mark_written()
-        return [array.native for array in [*outs, *fresh][: len(self.operation.results)]]
+        return [array.result() for array in [*outs, *fresh][: len(self.operation.results)]]
 
 
 def _cheapest_order(operation: Operation, arrays: Sequence[Array]) -> Order:
