@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from ..base import Array, Order, Shape, dense_strides
+from ..base import Array, Device, Hold, Order, Shape, dense_strides
 from . import gpu
 
 if TYPE_CHECKING:
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 
 class CudaArray(Array):
     __slots__ = ()
-    device: CudaDevice
 
     def download(self) -> np.ndarray:
         return self.device.download(self)
@@ -24,6 +23,7 @@ class CudaArray(Array):
 
 class CupyArray(CudaArray):
     __slots__ = ()
+    hold = Hold.FOR_GRAPHS
 
     def __init__(self, array: Any) -> None:
         self.native, self.dtype, self.address = array, array.dtype, array.data.ptr
@@ -32,31 +32,68 @@ class CupyArray(CudaArray):
         self.device = gpu(ordinal)
         self.queue = sys.modules["cupy"].cuda.get_current_stream(ordinal).ptr
 
+    @property
+    def queue_owner(self) -> object:
+        return sys.modules["cupy"].cuda.get_current_stream(self.native.data.device_id)
+
     def new(self, shape: Shape, dtype: np.dtype, order: Order | None) -> Array:
-        strides = dense_strides(shape, dtype.itemsize, order)
+        ndarray = sys.modules["cupy"].ndarray
         with self.native.device:
-            return CupyArray(sys.modules["cupy"].ndarray(shape, dtype, strides=strides))
+            array = ndarray(shape, dtype)
+            if order is not None:  # CuPy 13 takes strides only with memory that it is given
+                array = ndarray(
+                    shape, dtype, array.data, dense_strides(shape, dtype.itemsize, order)
+                )
+        return CupyArray(array)
 
 
 class NumbaArray(CudaArray):
     """A Numba device array, or any other object with `__cuda_array_interface__`."""
 
     __slots__ = ()
+    hold = Hold.UNTIL_DONE
 
     def __init__(self, array: Any) -> None:
         interface = array.__cuda_array_interface__
+        refuse_mask(interface)
         self.native, self.address = array, interface["data"][0]
         dtype = getattr(array, "dtype", None)  # the interface cannot name bfloat16
         self.dtype = dtype if isinstance(dtype, np.dtype) else np.dtype(interface["typestr"])
         self.shape = tuple(interface["shape"])
-        strides = interface.get("strides") or dense_strides(self.shape, self.dtype.itemsize, None)
-        self.strides = tuple(strides)
+        # Numba's interface calls a broadcast array dense.
+        strides = array.strides if is_numbas(array) else interface.get("strides")
+        self.strides = tuple(strides or dense_strides(self.shape, self.dtype.itemsize, None))
+        if not self.dtype.isnative:
+            raise TypeError(f"it has dtype {self.dtype}, but must be in the GPU's byte order")
+        if not self.address and self.nbytes:
+            raise ValueError(f"it has shape {self.shape}, but no memory")
+        # The interface's streams 1 and 2 are the driver's own names for its default streams.
         self.device, self.queue = gpu(gpu(0).ordinal_of(self.address)), interface.get("stream") or 0
+
+    @classmethod
+    def empty(
+        cls, device: Device, shape: Shape, dtype: np.dtype, order: Order | None, stream: Any
+    ) -> Array:
+        return cls(cast("CudaDevice", device).empty(shape, dtype, order, stream))
 
     @property
     def is_writable(self) -> bool:
         return not self.native.__cuda_array_interface__["data"][1]
 
+    @property
+    def queue_owner(self) -> object:
+        return self.native.stream if is_numbas(self.native) else self.native
+
     def new(self, shape: Shape, dtype: np.dtype, order: Order | None) -> Array:
-        stream = getattr(self.native, "stream", None) or self.queue
-        return NumbaArray(self.device.empty(shape, dtype, order, stream))
+        # Another library's stream is valid only as long as its array, which a result may outlive.
+        stream = self.native.stream if is_numbas(self.native) else 0
+        return self.empty(self.device, shape, dtype, order, stream)
+
+
+def is_numbas(thing: object) -> bool:
+    return hasattr(type(thing), "__cuda_ndarray__")
+
+
+def refuse_mask(interface: dict[str, Any]) -> None:
+    if interface.get("mask") is not None:
+        raise TypeError("it has a mask, which would be lost: fill the masked elements first")

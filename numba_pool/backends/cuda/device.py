@@ -17,19 +17,20 @@ from numba import cuda
 from numba.cuda.cudadrv import nvvm
 from numba.cuda.cudadrv.driver import CudaAPIError
 
-from ..base import Array, Device, Event, Launch, Order, Shape, dense_strides
+from ..base import Array, Device, Event, Hold, Launch, Order, Shape, dense_strides
 from . import compiler
+from .keeper import Keeper
+from .status import checked
 from .target import ACCESS_BYTES, ENTRY
 
 _DEFAULT_GROUP = 128
+_MOST_GROUPS = 2**31 - 1
+_PER_THREAD_STREAM = 2
 
 
-def checked(outcome: tuple[Any, ...]) -> Any:
-    """The result of a driver call, or its failure as an exception."""
-    if outcome[0]:
-        is_full = outcome[0] == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY
-        raise (MemoryError if is_full else RuntimeError)(f"CUDA failed with {outcome[0]!r}")
-    return outcome[-1]
+def _is_capturing(stream: int) -> bool:
+    """Whether a stream records its work in a graph. The default stream, 0 or 1, never does."""
+    return stream > 1 and bool(checked(driver.cuStreamIsCapturing(stream)))
 
 
 class _Context:
@@ -55,8 +56,10 @@ class _Bound:
         self.values = (ctypes.c_uint64 * count)(*launch.slots, *words)
         first = ctypes.addressof(self.values)
         self.parameters = (ctypes.c_uint64 * count)(*range(first, first + 8 * count, 8))
-        group = launch.group or _DEFAULT_GROUP
-        self.geometry = launch.program, -(-launch.work_items // group), 1, 1, group, 1, 1, 0
+        function, largest_group = launch.program
+        smallest_group = -(-launch.work_items // _MOST_GROUPS)
+        group = min(max(launch.group or _DEFAULT_GROUP, smallest_group), largest_group)
+        self.geometry = function, -(-launch.work_items // group), 1, 1, group, 1, 1, 0
         self.slots, self.lock = launch.slots, threading.Lock()
 
     def submit(self, arrays: Sequence[Array], stream: int) -> None:
@@ -80,6 +83,7 @@ class CudaDevice(Device):
         self.target = compiler.target_for(self.capability)
         versions = numba_cuda.__version__, nvvm.NVVM().get_version(), driver.cuDriverGetVersion()[1]
         self.identity = f"{self.name} {self.capability} {versions}"
+        self._keeper = Keeper()
 
     @functools.cached_property
     def _current(self) -> _Context:
@@ -88,10 +92,13 @@ class CudaDevice(Device):
     def compile(self, module: ir.Module) -> bytes:
         return compiler.to_cubin(module, self.capability)
 
-    def load(self, binary: bytes) -> Any:
+    def load(self, binary: bytes) -> tuple[driver.CUfunction, int]:
+        """A kernel, and the largest group that the GPU has registers for."""
+        largest_group = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK
         with self._current:
             module = checked(driver.cuModuleLoadData(binary))
-            return checked(driver.cuModuleGetFunction(module, ENTRY.encode()))
+            function = checked(driver.cuModuleGetFunction(module, ENTRY.encode()))
+            return function, checked(driver.cuFuncGetAttribute(largest_group, function))
 
     def bind(self, launch: Launch) -> Any:
         return _Bound(launch)
@@ -106,6 +113,24 @@ class CudaDevice(Device):
                 launch.submit(arrays, stream)
             for other in others:  # their libraries may reuse the memory in stream order
                 self._order(stream, other)
+            if hold := max([array.hold for array in arrays]):
+                self._hold(hold, arrays, stream)
+
+    def _hold(self, hold: Hold, arrays: Sequence[Array], stream: int) -> None:
+        if _is_capturing(stream):
+            self._keeper.keep_for_graph(stream, [array for array in arrays if array.hold])
+        elif hold is Hold.UNTIL_DONE:
+            self._keeper.keep_until(self._record(stream), arrays)
+        elif hold is Hold.CALLER:
+            checked(driver.cuStreamSynchronize(stream))
+
+    def order(self, earlier: int | None, later: int | None) -> None:
+        earlier, later = earlier or 0, later or 0
+        if earlier != later:
+            with self._current:
+                # Captured work does not run now, so only its own graph can wait for it.
+                if _is_capturing(earlier) == _is_capturing(later):
+                    self._order(earlier, later)
 
     def _record(self, stream: int) -> Any:
         event = checked(driver.cuEventCreate(driver.CUevent_flags.CU_EVENT_DISABLE_TIMING))
@@ -119,10 +144,21 @@ class CudaDevice(Device):
 
     def mark(self, queue: Any) -> Event:
         with self._current:
+            if queue == _PER_THREAD_STREAM and not _is_capturing(queue):
+                queue = 0  # it may be another thread's, and the default stream waits for them all
             native = self._record(queue or 0)
-        event = Event(lambda: checked(driver.cuEventSynchronize(native)))
+
+        def wait() -> None:
+            checked(driver.cuEventSynchronize(native))
+            self._release()
+
+        event = Event(wait)
         weakref.finalize(event.wait, driver.cuEventDestroy, native).atexit = False
         return event
+
+    def _release(self) -> None:
+        with self._current:
+            self._keeper.release()
 
     def empty(self, shape: Shape, dtype: np.dtype, order: Order | None, stream: Any) -> Any:
         """A Numba array, on a Numba stream or a raw one."""
@@ -159,6 +195,7 @@ class CudaDevice(Device):
         with self._current:
             checked(copy(target, source, size, stream))
             checked(driver.cuStreamSynchronize(stream))
+        self._release()
 
     @staticmethod
     def ordinal_of(address: int) -> int:

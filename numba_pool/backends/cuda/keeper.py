@@ -1,0 +1,77 @@
+"""Keeping arrays alive while a stream or a graph may still run a kernel on them."""
+
+from __future__ import annotations
+
+import collections
+import ctypes
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+from cuda.bindings import driver
+
+from ..base import Array
+from .status import checked
+
+_SEMAPHORE_BYTES = ctypes.c_size_t(128)  # room for any C library's sem_t
+_libc = ctypes.CDLL(None)
+_libc.malloc.restype = ctypes.c_void_p
+
+
+class _Graph:
+    """The arrays of a captured graph, which has their addresses but does not own them.
+
+    The driver calls a function once the graph and all its instances are gone. That is `sem_post`,
+    because Python code on the driver's thread could deadlock, or run after Python has ended.
+    """
+
+    def __init__(self, native: driver.CUgraph) -> None:
+        self.arrays: list[Array] = []
+        # Not in Python's memory, which is freed at exit.
+        self._semaphore = ctypes.c_void_p(_libc.malloc(_SEMAPHORE_BYTES))
+        _libc.sem_init(self._semaphore, 0, 0)
+        post = ctypes.cast(_libc.sem_post, ctypes.c_void_p).value
+        no_sync = int(driver.CUuserObject_flags.CU_USER_OBJECT_NO_DESTRUCTOR_SYNC)
+        token = checked(driver.cuUserObjectCreate(self._semaphore.value, post, 1, no_sync))
+        move = int(driver.CUuserObjectRetain_flags.CU_GRAPH_USER_OBJECT_MOVE)
+        checked(driver.cuGraphRetainUserObject(native, token, 1, move))
+
+    def close_if_gone(self) -> bool:
+        is_gone = _libc.sem_trywait(self._semaphore) == 0
+        if is_gone:
+            _libc.free(self._semaphore)
+        return is_gone
+
+
+class Keeper:
+    """Holds a device's arrays. It has no thread, so it lets go only when it is next used."""
+
+    def __init__(self) -> None:
+        self._in_flight: collections.deque[tuple[Any, Sequence[Array]]] = collections.deque()
+        self._graphs: dict[int, _Graph] = {}
+        self._lock = threading.RLock()
+
+    def keep_until(self, event: driver.CUevent, arrays: Sequence[Array]) -> None:
+        """The event becomes the keeper's."""
+        self._in_flight.append((event, arrays))
+        self.release()
+
+    def keep_for_graph(self, stream: int, arrays: Sequence[Array]) -> None:
+        """Keep arrays for as long as the graph that a stream is capturing can be replayed."""
+        checked(outcome := driver.cuStreamGetCaptureInfo(stream))
+        number, native = int(outcome[2]), outcome[3]
+        with self._lock:
+            if number not in self._graphs:
+                self._release_graphs()
+                self._graphs[number] = _Graph(native)
+            self._graphs[number].arrays += arrays
+
+    def release(self) -> None:
+        """Let go of the arrays whose work is done."""
+        with self._lock:
+            while self._in_flight and not driver.cuEventQuery(self._in_flight[0][0])[0]:
+                checked(driver.cuEventDestroy(self._in_flight.popleft()[0]))
+            self._release_graphs()
+
+    def _release_graphs(self) -> None:
+        self._graphs = {n: graph for n, graph in self._graphs.items() if not graph.close_if_gone()}
