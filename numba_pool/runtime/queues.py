@@ -29,7 +29,8 @@ class Range:
 
 
 def _is_array(thing: Any) -> bool:
-    return hasattr(thing, "shape") and not isinstance(thing, (np.generic, np.dtype))
+    signs = "shape", "__dlpack__", "__cuda_array_interface__"
+    return any(hasattr(thing, s) for s in signs) and not isinstance(thing, (np.generic, np.dtype))
 
 
 class Queue:
@@ -37,18 +38,20 @@ class Queue:
 
     device: Device
     native_queue: Any
+    _owner: object  # keeps the native queue alive
 
     def __init__(self, device: Any = "cpu") -> None:
         """From a device, its name, or dpctl's queue."""
         self.device, native = place_of(device)
         self.native_queue = getattr(self.device, "queue", None) if native is None else native
+        self._owner = device
 
     @classmethod
     def of(cls, array: Any) -> Queue:
         """The queue that an array's pending work is on."""
         wrapped = wrap(array, "array")
         queue = cls(wrapped.device)
-        queue.native_queue = wrapped.queue
+        queue.native_queue, queue._owner = wrapped.queue, wrapped.queue_owner
         return queue
 
     def parallel_for(
@@ -76,6 +79,8 @@ class Queue:
         written = self._written(planner, arrays)
         for event in depends_on:
             event.wait()
+        for array in arrays.values():  # CUDA arrays bring streams of their own
+            self.device.order(self.native_queue, array.queue)
         dense = [usable(array, _c_order(array)) for array in arrays.values()]
         self.device.run(planner.bind(), dense, False)
         for (n, array), copy in zip(arrays.items(), dense, strict=True):
@@ -83,6 +88,8 @@ class Queue:
                 if copy is not array:
                     copy_into(array, copy)
                 array.mark_written()
+                self.device.order(array.queue, dense[0].queue)
+        self.device.order(dense[0].queue, self.native_queue)
         return self.device.mark(dense[0].queue)
 
     def wait(self) -> None:
