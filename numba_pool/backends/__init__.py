@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from .array_likes import from_host
 from .base import Array, CompilerError, Device, DeviceUnavailableError, Event
 from .cpu import NumpyArray, cpu
 from .cuda import gpu, gpu_count
-from .cuda.arrays import CupyArray, NumbaArray
+from .cuda.arrays import CupyArray, NumbaArray, is_numbas
+from .dlpack import DlpackArray
 from .sycl import runtime, sycl_devices
 
 __all__ = ["FINDERS", "Array", "CompilerError", "Device", "DeviceUnavailableError", "Event", "wrap"]
@@ -28,19 +30,6 @@ FINDERS: dict[str, Callable[[], list[Any]]] = {
 _wrappers: dict[type, Callable[[Any], Array]] = {np.ndarray: NumpyArray}
 
 
-def _from_host(thing: Any) -> Array:
-    if isinstance(thing, np.ma.MaskedArray):
-        raise TypeError("it is a masked array, whose mask would be lost: use filled() first")
-    if hasattr(thing, "chunks") and not hasattr(thing, "dims"):
-        raise TypeError(
-            f"a {type(thing).__module__}.{type(thing).__name__} would be loaded whole: wrap it "
-            "with dask.array.from_array, or load it yourself with [...]"
-        )
-    if getattr(thing, "chunks", None):
-        raise TypeError("it holds a lazy array, which would be loaded whole: pass its .data")
-    return NumpyArray(np.asarray(thing))
-
-
 def _wrapper_for(thing: Any) -> Callable[[Any], Array]:
     # A library that has not been imported has made no arrays.
     if isinstance(thing, getattr(sys.modules.get("torch"), "Tensor", ())):
@@ -49,18 +38,29 @@ def _wrapper_for(thing: Any) -> Callable[[Any], Array]:
         return TorchArray
     if isinstance(thing, getattr(sys.modules.get("cupy"), "ndarray", ())):
         return CupyArray
+    if isinstance(thing, getattr(sys.modules.get("jax"), "Array", ())):
+        from .jax_arrays import JaxArray
+
+        return JaxArray
     if hasattr(thing, "__sycl_usm_array_interface__"):
         from .sycl.device import UsmArray
 
         return UsmArray
-    return NumbaArray if hasattr(thing, "__cuda_array_interface__") else _from_host
+    # Unlike the CUDA interface, DLPack always orders our work after the library's.
+    if hasattr(thing, "__dlpack_device__") and not (
+        isinstance(thing, np.ndarray) or is_numbas(thing)
+    ):
+        return DlpackArray
+    return NumbaArray if hasattr(thing, "__cuda_array_interface__") else from_host
 
 
 def wrap(thing: Any, name: str) -> Array:
     """See an argument as an array, without copying it if it is one."""
-    wrapper = _wrappers.get(type(thing)) or _wrapper_for(thing)
-    if wrapper not in (_from_host, NumbaArray):  # those depend on the object, not just its type
-        _wrappers[type(thing)] = wrapper
+    wrapper = _wrappers.get(type(thing))
+    if wrapper is None:
+        wrapper = _wrapper_for(thing)
+        if wrapper not in (from_host, NumbaArray, DlpackArray):  # those depend on the object
+            _wrappers[type(thing)] = wrapper
     try:
         return wrapper(thing)
     except (TypeError, ValueError) as error:

@@ -51,6 +51,7 @@ def to_numpy(x: Any) -> Any:
         return replace(x, data=to_numpy(x.data))
     array = wrap(x.detach() if hasattr(x, "detach") else x, "x")
     if isinstance(array.native, np.ndarray):
+        array.device.mark(array.queue).wait()  # Numba's mapped arrays are NumPy's too
         return array.native
     if array.device.compiler is None:
         return array.download()
@@ -73,10 +74,9 @@ def to_device(x: Any, device: Any) -> Any:
 
 def host_values(argument: Any) -> Any:
     """A small integer array, wherever it lives, as a list. Anything else is left as it is."""
-    interfaces = ("__cuda_array_interface__", "__sycl_usm_array_interface__", "detach")
-    if isinstance(argument, (int, tuple, list)) or not any(
-        hasattr(argument, i) for i in interfaces
-    ):
+    signs = "__dlpack__", "__cuda_array_interface__", "__sycl_usm_array_interface__", "detach"
+    is_plain = isinstance(argument, (int, tuple, list, np.ndarray))
+    if is_plain or not any(hasattr(argument, sign) for sign in signs):
         return argument
     return to_numpy(argument).tolist()
 
