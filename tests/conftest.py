@@ -20,7 +20,13 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-_NEEDS = {"test_torch.py": "torch", "test_dask.py": "distributed", "test_ptx.py": "numba_cuda"}
+_NEEDS = {
+    "test_torch.py": "torch",
+    "test_dask.py": "distributed",
+    "test_ptx.py": "numba_cuda",
+    "test_jax.py": "jax",
+    "test_arrays_on_disk.py": "distributed",
+}
 collect_ignore = [file for file, package in _NEEDS.items() if not find_spec(package)]
 
 
