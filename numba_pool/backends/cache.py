@@ -7,9 +7,9 @@ device. So no edit to a kernel, a helper or a user's function can reach an old e
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import hashlib
 import os
+import re
 import threading
 import uuid
 from collections import Counter
@@ -18,10 +18,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import filelock
+
 from ..lang.kernel import Signature, trace_kernel
 from .base import Device
 
+MOST_BYTES = 128 << 20
+PATIENCE_SECONDS = 30  # for another process's compiler, which may be suspended
+
 _DIGEST_BYTES = hashlib.sha256().digest_size
+_BLOCK_BYTES = 4096  # what even the shortest file takes on a disk
+# The folder may hold other files too. Only entries, whole or half written, have such names.
+_OURS = re.compile(r"numba_pool-([0-9a-f]{64}|[0-9a-f]{32}\.partial)")
 
 statistics: Counter[str] = Counter(compiled=0, loaded=0)
 
@@ -62,10 +70,10 @@ def program(device: Device, signature: Signature) -> Program:
 def _turn_at(name: str) -> Iterator[None]:
     """Of several processes that need a kernel, such as Dask's workers, only one compiles it."""
     with contextlib.ExitStack() as stack:
-        with contextlib.suppress(OSError):
+        # The lock only saves work, so a folder or a file system that refuses it is no obstacle.
+        with contextlib.suppress(filelock.Timeout, OSError, NotImplementedError):
             directory().mkdir(mode=0o700, parents=True, exist_ok=True)
-            lock = stack.enter_context((directory() / f"{name[:2]}.lock").open("a"))
-            fcntl.flock(lock, fcntl.LOCK_EX)
+            stack.enter_context(filelock.FileLock(_file(f"{name[:2]}.lock"), PATIENCE_SECONDS))
         yield
 
 
@@ -73,6 +81,10 @@ def directory() -> Path:
     if chosen := os.environ.get("NUMBA_POOL_CACHE_DIR"):
         return Path(os.path.expanduser(chosen))
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "numba_pool")
+
+
+def _file(name: str) -> Path:
+    return directory() / f"numba_pool-{name}"
 
 
 def entry_name(*parts: str) -> str:
@@ -86,20 +98,38 @@ def _seal(name: str, content: bytes) -> bytes:
 def read(name: str) -> bytes | None:
     """An entry's content, or None if it is missing or damaged."""
     try:
-        stored = (directory() / name).read_bytes()
+        stored = _file(name).read_bytes()
     except OSError:
         return None
+    with contextlib.suppress(OSError):
+        os.utime(_file(name))  # marks it as used: many file systems keep no time of access
     seal, content = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
     return content if seal == _seal(name, content) else None
 
 
 def write(name: str, content: bytes) -> None:
     """Store an entry if the disk allows. Readers see all of it or none."""
-    partial = directory() / f"{uuid.uuid4().hex}.partial"
+    partial = _file(f"{uuid.uuid4().hex}.partial")
     with contextlib.suppress(OSError):
         partial.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         try:
             partial.write_bytes(_seal(name, content) + content)
-            partial.replace(partial.with_name(name))
+            partial.replace(_file(name))
         finally:
             partial.unlink(missing_ok=True)
+        _trim()
+
+
+def _trim() -> None:
+    """Keep the most recently used entries that fit. Other processes may be trimming too."""
+    entries = []
+    for name in filter(_OURS.fullmatch, os.listdir(directory())):
+        with contextlib.suppress(OSError):
+            status = (path := directory() / name).stat()
+            entries.append((status.st_mtime_ns, max(status.st_size, _BLOCK_BYTES), path))
+    total = 0
+    for _, size, path in sorted(entries, reverse=True):
+        total += size
+        if total > MOST_BYTES:
+            with contextlib.suppress(OSError):
+                path.unlink()

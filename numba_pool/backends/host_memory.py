@@ -20,8 +20,10 @@ _RECYCLED_BYTES = range(32 << 20, 256 << 20)  # below this, the C library recycl
 _spare: collections.deque[np.ndarray] = collections.deque(maxlen=2)
 
 
-def advise(address: int, size: int, advice: int) -> None:
-    """`madvise` for the whole pages within some memory."""
+def advise(address: int, size: int, name: str) -> None:
+    """`madvise` for the whole pages within some memory, if this Python knows the named advice."""
+    if (advice := getattr(mmap, name, None)) is None:
+        return
     start = address + -address % mmap.PAGESIZE
     length = (address + size - start) // mmap.PAGESIZE * mmap.PAGESIZE
     ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(length), advice)
@@ -61,5 +63,5 @@ def _recycled(size: int) -> np.ndarray:
 
 
 def _give_back(memory: np.ndarray) -> None:
-    advise(memory.ctypes.data, memory.size, mmap.MADV_FREE)  # the system may take it if it must
+    advise(memory.ctypes.data, memory.size, "MADV_FREE")  # the system may take it if it must
     _spare.append(memory)

@@ -8,7 +8,6 @@ import functools
 import importlib.util
 import marshal
 import math
-import mmap
 import os
 import sys
 from collections.abc import Sequence
@@ -154,7 +153,7 @@ class SyclDevice(Device):
             raise MemoryError(f"{self.name} has no room for {size} bytes") from error
         if size >= _LARGE_BYTES and not self.is_gpu:
             # As NumPy does. Faults on small pages would take several times as long as a kernel.
-            advise(usm._pointer, size, mmap.MADV_HUGEPAGE)
+            advise(usm._pointer, size, "MADV_HUGEPAGE")
         return usm
 
 
