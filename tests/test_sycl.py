@@ -11,7 +11,7 @@ from functools import partial
 import kernel_zoo
 import numpy as np
 import pytest
-from support import python, random
+from support import ROOT, python, random
 
 import numba_pool as npl
 from numba_pool.backends.sycl import compiler
@@ -118,3 +118,26 @@ if HAS_DPEX:
             print(dpctl.tensor.asnumpy(y).sum())
         """
         assert in_clean_process(code, monkeypatch) == "4.0"
+
+
+def test_the_compiler_finds_this_package_and_imports_no_stray_file(tmp_path):
+    home, elsewhere = tmp_path / "home", tmp_path / "elsewhere"
+    shutil.copytree(ROOT / "numba_pool", home / "numba_pool")
+    with (home / "numba_pool/backends/sycl/worker.py").open("a") as worker:
+        worker.write(f"open({str(tmp_path / 'found')!r}, 'w').close()")
+    (elsewhere / "relative").mkdir(parents=True)
+    code = """
+        import os, pathlib, sys
+        import numpy as np, numba_pool as npl
+        x = npl.to_device(np.arange(8, dtype="f4").reshape(1, 8, 1), "sycl")
+        home, elsewhere = os.getcwd(), sys.argv[1]
+        os.chdir(elsewhere)
+        sys.path[:0] = ["relative", pathlib.Path(elsewhere), elsewhere, home]
+        os.environ["PYTHONPATH"] = os.pathsep.join([".", elsewhere])
+        for folder in (home, ".", "relative"):
+            for name in ("random", "numpy", "numba_pool", "sitecustomize", "usercustomize"):
+                pathlib.Path(folder, name + ".py").write_text("import os; os._exit(1)")
+        print(npl.to_numpy(npl.max_pool(x, (2,))).sum())
+    """
+    assert python(code, elsewhere, cwd=home, NUMBA_POOL_CACHE_DIR=tmp_path / "cache") == "16.0"
+    assert (tmp_path / "found").exists()

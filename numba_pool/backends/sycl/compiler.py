@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import atexit
 import functools
+import glob
 import importlib.metadata
 import importlib.util
 import marshal
@@ -15,11 +16,30 @@ import os
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 from ..base import CompilerError
 from .runtime import library_folder
 
 _MODULES = {"numba-dpex": "with_dpex", "llvmlite": "with_llvmlite"}
+
+# The child imports from the standard library, then from folders of installed packages, and from
+# nowhere else. This package is loaded by its place, since any file at all may lie beside it.
+_START = """
+import sys
+compiler, home, *folders = sys.argv[1:]
+sys.path[:] = [*filter(None, sys.path), *folders]
+
+import importlib.machinery, importlib.util, site
+site.main()
+spec = importlib.machinery.PathFinder.find_spec("numba_pool", [home])
+sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(sys.modules[spec.name])
+
+from numba_pool.backends.sycl.worker import serve
+serve(compiler)
+"""
+_HOME = Path(__file__).absolute().parents[3]
 
 
 @functools.cache
@@ -39,6 +59,12 @@ def version() -> str:
     return f"{compiler} {compiler and importlib.metadata.version(compiler)} {_llvmlite_version()}"
 
 
+def _package_folders() -> list[str]:
+    """The folders of `sys.path` that packages were installed into."""
+    fixed = [entry for entry in sys.path if isinstance(entry, str) and os.path.isabs(entry)]
+    return [folder for folder in fixed if glob.glob("*.dist-info", root_dir=folder)]
+
+
 class Compiler:
     """One child, started on first use and kept for later kernels."""
 
@@ -52,10 +78,11 @@ class Compiler:
         environment = os.environ | {
             "LD_LIBRARY_PATH": os.pathsep.join(filter(None, paths)),
             "NUMBA_DISABLE_INTEL_SVML": "1",  # or a scalar sqrt brings symbols that SPIR-V lacks
-            "PYTHONPATH": os.pathsep.join(sys.path),
         }
+        environment.pop("PYTHONPATH", None)
         self.log, self.owner = tempfile.TemporaryFile(), os.getpid()  # noqa: SIM115
-        command = [sys.executable, "-m", f"{__package__}.worker", _MODULES[installed() or ""]]
+        arguments = _MODULES[installed() or ""], str(_HOME), *_package_folders()
+        command = [sys.executable, "-S", "-c", _START, *arguments]
         return subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self.log,
             env=environment, start_new_session=True,

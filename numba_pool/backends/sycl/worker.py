@@ -5,7 +5,6 @@ from __future__ import annotations
 import importlib
 import marshal
 import os
-import sys
 import traceback
 from array import array
 
@@ -46,7 +45,3 @@ def serve(compiler: str) -> None:
             answer = traceback.format_exc()
         marshal.dump(answer, answers)
         answers.flush()
-
-
-if __name__ == "__main__":
-    serve(sys.argv[1])
