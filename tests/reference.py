@@ -5,6 +5,7 @@ Nothing here uses numba_pool.
 
 import itertools
 import math
+from decimal import Decimal
 from fractions import Fraction
 
 import numpy as np
@@ -148,19 +149,57 @@ def _window_sums(values, axes, before, after):
     return values
 
 
-def lrn(
-    x, size, alpha=1e-4, beta=0.75, bias=1.0, mode="cross_map", scaled=True, reach=None, grad=None
-):
+def lrn(x, size, grad=None, **settings):
     """The normalization or, given `grad`, its gradient."""
+    return lrn_with_magnitude(x, size, grad, **settings)[0]
+
+
+@np.errstate(over="ignore")
+def lrn_with_magnitude(
+    x, size, grad, alpha=1e-4, beta=0.75, bias=1.0, mode="cross_map", scaled=True, reach=None,
+    number=np.float64,
+):  # fmt: skip
+    """Also the sum of its terms' sizes. With `number=decimals`, nothing overflows on the way."""
     axes = {"cross_map": [-1], "in_map_1d": [-2], "in_map_2d": [-3, -2]}[mode]
     before, after = reach or ((size - 1) // 2, size // 2)
-    x, coefficient = x.astype(np.float64), alpha / size ** (len(axes) * scaled)
+    x, alpha, beta, bias = (number(np.float64(n)) for n in (x, alpha, beta, bias))
+    coefficient = alpha / size ** (len(axes) * scaled)
     base = bias + coefficient * _window_sums(x * x, axes, before, after)
+    damped = (x if grad is None else number(np.float64(grad))) / base**beta
     if grad is None:
-        return x / base**beta
-    grad = grad.astype(np.float64)
-    pulls = _window_sums(grad * x / base ** (beta + 1), axes, after, before)
-    return grad / base**beta - 2 * coefficient * beta * x * pulls
+        return np.float64(damped), np.float64(abs(damped))
+    pulls = 2 * coefficient * beta * damped * x / base
+    total, sizes = (_window_sums(terms, axes, after, before) for terms in (pulls, abs(pulls)))
+    return np.float64(damped - x * total), np.float64(abs(damped) + abs(x) * sizes)
+
+
+decimals = np.frompyfunc(Decimal, 1, 1)
+
+
+def exact_power_mean_grad(x, grad, axes, p, divisor_override=None):
+    """In decimals, which do not overflow. Also returns the sum of each input's shares' sizes."""
+    values, p = decimals(flat(np.float64(x))), Decimal(p)
+    dx, sizes = np.zeros((2, *values.shape), object)
+    for position, pixels, count in visit(x.shape, axes):
+        count, held = divisor_override or count, values[:, pixels]
+        largest = abs(held).max(axis=1, keepdims=True)
+        ratios = abs(held) / largest
+        mean = (ratios**p).sum(axis=1, keepdims=True) / count
+        weight = decimals(np.float64(grad[position]))[:, None] / count * mean ** (1 / p - 1)
+        shares = np.sign(held) * np.where(held == 0, 1, ratios) ** (p - 1) * weight
+        dx[:, pixels] += shares
+        sizes[:, pixels] += abs(shares)
+    return np.float64(dx).reshape(x.shape), np.float64(sizes).reshape(x.shape)
+
+
+def tflite_average_pool(x, axes, low, high):
+    """Stored integers are summed, moved half a count from zero, divided as in C, and clamped."""
+
+    def mean(values, _, count):
+        total = values.sum(axis=1)
+        return np.trunc(np.where(total > 0, total + count // 2, total - count // 2) / count)
+
+    return pooled(x.astype(np.int32), axes, mean).clip(low, high).astype(x.dtype)
 
 
 def space_to_batch(x, blocks, paddings, fill=0):

@@ -171,3 +171,22 @@ def python(code, *arguments, cwd=None, **environment):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout.strip()
+
+
+def of_every_size(shape, dtype, seed=0):
+    """Numbers from a dtype's whole range. Some neighbours are alike, and some are far apart."""
+    rng, info = np.random.default_rng(seed), ml_dtypes.finfo(dtype)
+    ends = info.minexp - info.nmant, info.maxexp - 1
+    alike = np.linspace(*ends, shape[0]).reshape(-1, *[1] * (len(shape) - 1)) + rng.random(shape)
+    exponents = np.where(rng.random(shape) < 0.1, rng.uniform(*ends, shape), alike.clip(*ends))
+    return (rng.choice([-1, 1], shape) * 2.0**exponents).astype(dtype)
+
+
+def assert_close_where_it_fits(actual, expected, magnitude):
+    """A result that is too large for its dtype must be infinite."""
+    info = ml_dtypes.finfo(actual.dtype)
+    fits, overflows = magnitude < float(info.max), abs(expected) / 1.01 > float(info.max)
+    steps = 4 * float(info.smallest_subnormal) / (1e-13 if info.bits == 64 else 1e-5)
+    assert_close(actual[fits], expected[fits], magnitude[fits] + steps * (info.bits > 16))
+    is_clear = overflows & (abs(expected) > magnitude / 1e3)
+    np.testing.assert_array_equal(actual[is_clear].astype(np.float64), expected[is_clear] * np.inf)

@@ -1,14 +1,27 @@
 """Local response normalization."""
 
+import decimal
+import functools
+
 import numpy as np
 import pytest
 import reference
 import strategies
 from hypothesis import given
 from hypothesis import strategies as st
-from support import LAYOUTS, Runner, assert_close, examples, random
+from support import (
+    BFLOAT16,
+    LAYOUTS,
+    Runner,
+    assert_close,
+    assert_close_where_it_fits,
+    examples,
+    of_every_size,
+    random,
+)
 
 import numba_pool as npl
+from numba_pool import elementwise
 
 MODES = ["cross_map", "in_map_1d", "in_map_2d"]
 
@@ -76,3 +89,73 @@ def test_bases_across_the_whole_range(run, beta):
     with np.errstate(invalid="ignore"):
         expected = reference.lrn(x, **chosen)
     assert_close(run(npl.local_response_norm, x, **chosen), expected, abs(expected))
+
+
+def test_squares_and_pulls_that_do_not_fit(run):
+    x = np.full((1, 1, 1), 2e19, "f4")
+    assert run(npl.local_response_norm, x, 1, alpha=1, beta=0.5).item() == pytest.approx(1)
+    x = np.full((1, 1, 1), 1e16, "f4")
+    dx = run(npl.local_response_norm_grad, x, np.ones_like(x), 1, alpha=1, beta=1)
+    assert dx.item() * 1e32 == pytest.approx(-1)
+
+
+def check_exactly(run, x, grad, size, **chosen):
+    exact = functools.partial(reference.lrn_with_magnitude, **chosen, number=reference.decimals)
+    y = run(npl.local_response_norm, x, size, **chosen)
+    assert_close_where_it_fits(y, *exact(x, size, None))
+    dx = run(npl.local_response_norm_grad, x, grad, size, **chosen)
+    assert_close_where_it_fits(dx, *exact(x, size, grad))
+
+
+EXTREMES = [
+    {},
+    {"alpha": 1, "beta": 0.5, "bias": 0},
+    {"alpha": 1, "beta": 1},
+    {"alpha": 1e60, "beta": 0.6, "bias": 1e-60},
+    {"alpha": 1e-60, "beta": 0.01, "bias": 1e-42},
+    {"alpha": 1e30, "beta": 2.3, "bias": 1e-3},
+    {"alpha": 1e-300, "beta": -0.3, "bias": 1e300},
+    {"alpha": -1, "beta": 3, "bias": -2},
+    {"alpha": 0, "beta": 0.6, "bias": 3},
+    {"beta": 0},
+]
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "f2", BFLOAT16])
+def test_any_result_that_fits_is_right(run, dtype):
+    x = of_every_size((60, 1, 9), run.dtype(dtype))
+    grad = np.random.default_rng(0).permutation(of_every_size(x.shape, x.dtype, 1))
+    x[::3, :, 4] = grad[::2, :, ::2] = 0
+    for chosen in EXTREMES:
+        check_exactly(run, x, grad, 4, **chosen)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("mode", MODES)
+def test_every_variant_copes_with_extremes(run_each, mode, layout):
+    x, grad = of_every_size((7, 4, 5, 19), "f4"), random((7, 4, 5, 19))
+    check_exactly(run_each.using(layout), x, grad, 4, alpha=1, beta=0.5, bias=0, mode=mode)
+
+
+@pytest.mark.parametrize("beta", [30, 1e3, -1e6, 1e20])
+def test_a_large_beta_does_not_magnify_rounding(run, beta):
+    x, grad = random((20, 1, 9)), random((20, 1, 9), seed=1)
+    with decimal.localcontext(decimal.Context(prec=50)):
+        check_exactly(run, x, grad, 3, alpha=1 / abs(beta), beta=beta, bias=1 + 0.1 / beta)
+    with pytest.raises(ValueError, match="beta must lie within"):
+        run(npl.local_response_norm, x, 3, beta=beta * 1e30)
+
+
+def test_infinities_and_nans_spread_as_in_the_formula(run):
+    x, grad = random((4, 1, 19)), random((4, 1, 19), seed=1)
+    x[0, 0, 9], x[1, 0, 9], grad[2, 0, 9], x[3, 0, 5:12] = np.inf, np.nan, np.nan, 0
+    with np.errstate(all="ignore"):
+        expected = reference.lrn(x, 3, grad, bias=0)
+    assert_close(run(npl.local_response_norm_grad, x, grad, 3, bias=0), expected)
+
+
+def test_linked_steps_reach_the_elements_that_are_worked_out_again(run_tuned):
+    x, offsets = np.full((2, 3, 19), 2e19, "f4"), np.arange(19, dtype="f4")
+    steps = [elementwise.bias(run_tuned.put(offsets)), elementwise.scale(2)]
+    y = run_tuned(npl.local_response_norm, x, 1, alpha=1, beta=0.5, then=steps)
+    assert_close(y, np.broadcast_to(2.0 * (1 + offsets), x.shape))

@@ -13,6 +13,8 @@ from ..lang import (
     Span,
     Value,
     any_lane,
+    cast,
+    device,
     is_known,
     isfinite,
     kernel,
@@ -21,10 +23,12 @@ from ..lang import (
     sqrt,
     where,
 )
+from .wide import Wide, indices_where
+from .windows.cells import covering_windows, window_cells
 from .windows.gathering import Gather
 from .windows.pool import Pool, Window
 from .windows.reductions import Divisor, Reduction, sum_of
-from .windows.tiling import Tap
+from .windows.tiling import Tap, Tiling
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,13 @@ class Power:
         if is_known(self.p):
             return 1 if self.p == 1 else ratio
         return positive_power(ratio, self.p - 1)
+
+    def is_steep_at(self, ratio: Value) -> Number:
+        """Whether the slope matters there, and magnifies the ratio's rounding beyond tolerance."""
+        if is_known(self.p):
+            return False
+        rounding = 8 * float(np.finfo(ratio.dtype).eps)
+        return (self.p * rounding > 2.0**-14) & (self.p * (1 - rounding - ratio) < 8)
 
 
 @kernel
@@ -87,15 +98,58 @@ def lp_pool_grad(
     power: Power,
     mean_to_result: Value,
 ) -> None:
-    """`means` are the windows' power means, which fit their type even where a norm does not."""
+    """`means` are the windows' power means, which fit their type even where a norm does not.
+
+    Where plain floats would underflow on the way, an input is worked out again in `Wide` ones.
+    A share asks for that by being infinite.
+    """
     real = x.format.real
+    tiny = float(np.finfo(real).smallest_normal)
+    least_value, most_mean = tiny**0.5, tiny**-0.25  # within these, means and ratios are normal
 
     def share(window: Tap, place: Span) -> Value:
         value, mean = x[place], means[window]
         weight = grad[window] / divisor.at(window.position, real)
-        size = power.slope(abs(value) / mean / mean_to_result) * weight
+        is_extreme = (mean > most_mean) | ((abs(weight) < tiny) & (grad[window] != 0))
+        ratio = abs(value) / mean * (1 / mean_to_result)
+        slope = power.slope(ratio)
+        size = slope * where(is_extreme, math.inf, weight)
+        if not is_known(power.p):  # its slope often underflows, but only a large weight shows it
+            is_lost = (slope < tiny) & (abs(weight) > 16)
+            size = where(is_lost | power.is_steep_at(ratio), math.inf, size)
         signed = where(value < 0, -size, where(value > 0, size, value))
         return where(mean == 0, 0, signed)
 
+    def wide_sum(i: Value) -> Value:
+        total = 0.0, 0.0, 0.0
+        for window, position in covering_windows(gather, i):
+            # The slope at x is `(x / scale) ** (p - 1) * factor`.
+            count, scale = divisor.at(position, real), means[window]
+            factor = power.slope(1 / mean_to_result)
+            if (scale < tiny) | power.is_steep_at(abs(x[i]) / scale / mean_to_result):
+                scale, terms = _largest_and_terms(x, gather, power, window)
+                factor = power.root(terms / count) / (terms / count)
+            slope = (Wide.of(abs(x[i])) / Wide.of(scale)).power(cast(power.p - 1, real))
+            total = tuple(Wide(*total) + slope * Wide.of(grad[window]) * Wide.of(factor / count))
+        size = Wide(*total).rounded()
+        return where(x[i] < 0, -size, where(x[i] > 0, size, x[i]))
+
     for place, total in gather.sums(item, share, real):
         dx[place] = total
+        is_wrong = ~isfinite(total) | ((abs(x[place]) < least_value) & (x[place] != 0))
+        if any_lane(is_wrong):
+            for i in indices_where(is_wrong, place):
+                dx[i] = wide_sum(i)
+
+
+@device
+def _largest_and_terms(
+    x: Buffer, tiling: Tiling, power: Power, window: Value
+) -> tuple[Value, Value]:
+    """A window's largest size, and the sum of its terms once they are divided by that."""
+    largest, terms = cast(0, x.format.real), (0.0, 0.0, 0.0)
+    for cell in window_cells(tiling, window):
+        largest = maximum(largest, abs(x[cell]))
+    for cell in window_cells(tiling, window):
+        terms = tuple(Wide(*terms) + Wide.of(power.of(abs(x[cell]) / largest)))
+    return largest, Wide(*terms).rounded()

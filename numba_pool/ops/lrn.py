@@ -13,10 +13,9 @@ from ..geometry.axes import Axis
 from ..geometry.layout import Layout
 from ..geometry.pooled import Geometry, mirrored, unpooled
 from ..kernels import lrn as kernels
-from ..lang import Buffer
 from ..runtime.calls import run
 from ..runtime.operation import Operation, Operator
-from ..runtime.planner import ArraySpec, Planner, scalar
+from ..runtime.planner import ArraySpec, Planner
 from ..runtime.steps import Steps
 from ..schedule.stages import reads_of, reducing, slabs
 
@@ -72,13 +71,6 @@ class _Normalization:
         axes = tuple(self.windows.get(axis) or unpooled(self.x.shape[axis]) for axis in order)
         return Geometry(1, axes, 1).simplified()
 
-    def response(self, x: Buffer) -> kernels.Response:
-        beta = self.numbers[-1]
-        bias, coefficient, exponent = (scalar(number, x) for number in self.numbers)
-        return kernels.Response(
-            bias, coefficient, exponent, str(beta) if beta in (0.5, 0.75, 1) else None
-        )
-
     def operation(self, schedule: Callable[[Planner], None]) -> Operation:
         return Operation(
             (self.x,), schedule, self.layout.orders, self.layout.channel_axis, self.windows
@@ -130,7 +122,7 @@ class Lrn(_Options):
             (y,) = planner.results
             geometry = normalization.geometry(planner.order)
             pool, items = reducing(planner, geometry, x)
-            arguments = x, y, pool, normalization.response(x)
+            arguments = x, y, pool, *kernels.responses(*normalization.numbers, x.format.real)
             planner.launch(
                 kernels.local_response_norm, items, *arguments, reads=4 * reads_of(geometry)
             )
@@ -149,13 +141,14 @@ class LrnGrad(_Options):
             geometry = normalization.geometry(planner.order)
             pool, items = reducing(planner, geometry, x)
             backward, _ = reducing(planner, geometry.with_axes(*map(mirrored, geometry.axes)), x)
-            response, image = normalization.response(x), x.size // geometry.batch
+            response, wide = kernels.responses(*normalization.numbers, x.format.real)
+            image = x.size // geometry.batch
             for slab, pulls, share in slabs(planner, geometry.batch, image, x.format.real):
                 reads = 4 * reads_of(replace(geometry, batch=len(slab)))
                 planner.launch(
                     kernels.window_pulls, share(items), x, grad, pulls, pool, response, reads=reads
                 )
-                arguments = x, grad, pulls, dx, pool, backward, response
+                arguments = x, grad, pulls, dx, pool, backward, response, wide
                 planner.launch(
                     kernels.local_response_norm_grad, share(items), *arguments, reads=reads
                 )
