@@ -18,6 +18,7 @@ from numba.core.compiler_lock import global_compiler_lock
 
 from ..base import Array, Device, Launch, Order, Shape
 from ..host_memory import empty
+from .float_mode import entry_point
 from .target import ADDRESSES, ENTRY, HostTarget
 from .threads import helpers, thread_count
 
@@ -44,13 +45,16 @@ class CpuDevice(Device):
         )
         config: Any = numba.config
         tools = numba.__version__, llvmlite.__version__, f"{config.OPT} {config.USING_SVML}"
-        self.identity = " ".join((triple, self.name, features, *tools))
+        wrapper = entry_point(ENTRY, "body", ir.FunctionType(ir.VoidType(), []))
+        self.identity = " ".join((triple, self.name, features, *tools, wrapper))
 
     def library(self, module: ir.Module) -> Any:
         """Optimize a module. One engine holds all kernels, so each gets a name of its own."""
         text = str(module)
         name = f"{ENTRY}_{hashlib.sha256(text.encode()).hexdigest()}"
-        parsed = binding.parse_assembly(text.replace(f'@"{ENTRY}"', f'@"{name}"'))
+        body, kind = f"{name}_body", module.get_global(ENTRY).function_type
+        parsed = binding.parse_assembly(text.replace(f'@"{ENTRY}"', f'@"{body}"'))
+        parsed.link_in(binding.parse_assembly(entry_point(name, body, kind)))
         parsed.triple = binding.get_process_triple()
         parsed.verify()
         with global_compiler_lock:
