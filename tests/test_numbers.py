@@ -1,12 +1,27 @@
 """The numerical rules of docs/numbers.md."""
 
+import platform
+import re
+import textwrap
+
 import numpy as np
 import pytest
 import reference
-from support import BFLOAT16, LAYOUTS, assert_close, assert_equal, random
+from llvmlite import binding, ir
+from support import (
+    BFLOAT16,
+    LAYOUTS,
+    assert_close,
+    assert_close_where_it_fits,
+    assert_equal,
+    of_every_size,
+    python,
+    random,
+)
 
 import numba_pool as npl
 from numba_pool import elementwise
+from numba_pool.backends.cpu import float_mode
 
 
 @pytest.mark.parametrize(
@@ -103,3 +118,92 @@ def test_the_thread_count_changes_no_bit():
             with npl.options(threads=threads):
                 results.add(call().tobytes())
         assert len(results) == 1
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_l2_and_lp_gradients_that_fit_are_right(run_each, dtype, layout):
+    run, geometry = run_each.using(layout), ((3,), 2, 1)
+    x = of_every_size((40, 11, 3), dtype)
+    x[:2, ::3] = 0
+    axes = reference.windows(x.shape, *geometry)
+    grad = np.random.default_rng(0).permutation(of_every_size((40, 6, 3), dtype, 1))
+    expected = reference.exact_power_mean_grad(x, grad, axes, 2)
+    assert_close_where_it_fits(run(npl.l2_pool_grad, x, grad, *geometry), *expected)
+    for p in (1, 1.125, 7.5):
+        expected = reference.exact_power_mean_grad(x, grad, axes, p, divisor_override=1)
+        assert_close_where_it_fits(run(npl.lp_pool_grad, x, grad, p, *geometry), *expected)
+
+
+@pytest.mark.parametrize("p", [1e4, 1e7, 1e300])
+def test_the_gradient_of_a_large_p_is_shared_among_the_maxima(run, p):
+    x = np.tile(np.float32([[3, 0, -3, 0, 1], [1, 9, 7, 9, 2]]).reshape(2, 5, 1), 19)
+    dx = run(npl.lp_pool_grad, x, np.ones((2, 1, 19), "f4"), p, (3,), dilation=2)
+    half = 0.5 ** (1 - 1 / p)
+    assert_close(dx[..., 18], np.array([[half, 0, -half, 0, 0], [0, 0, 1, 0, 0]]))
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u1", "i2"])
+def test_the_manuals_mapping_gives_tflites_mean(run, dtype):
+    x = random((2, 40, 41, 19), dtype)
+    axes, info = reference.windows(x.shape, (2, 3), 2, "same"), np.iinfo(dtype)
+    expected = reference.tflite_average_pool(x, axes, info.min, info.max)
+    assert_equal(run(npl.avg_pool, x, (2, 3), 2, "same"), expected)
+    activated = run(npl.avg_pool, x, (2, 3), 2, "same", then=elementwise.clamp(3, 120))
+    assert_equal(activated, reference.tflite_average_pool(x, axes, 3, 120))
+
+
+# Flushing to zero, and rounding upward.
+ODD_MODES = {"x86_64": [0x9FC0, 0x5F80], "aarch64": [1 << 24, 1 << 22]}.get(platform.machine(), [])
+
+
+@pytest.mark.parametrize("mode", ODD_MODES, ids=hex)
+def test_the_threads_float_mode_changes_no_bit_and_is_kept(backend, mode, tmp_path):
+    code = """
+        import hashlib, sys
+        import numpy as np, numba_pool as npl
+        from numba_pool.backends.cpu import float_mode
+
+        tiny = np.random.default_rng(0).integers(1, 1 << 24, (8, 4096, 64), "i4").view("f4")
+        ordinary = tiny.view("i4").astype("f4")
+        steps = [npl.elementwise.scale(1e-40), npl.elementwise.apply(lambda v: v * 0.7 + 1e-41)]
+
+        @npl.kernel
+        def fill(i, y, number):
+            y[i] = number + 1e-41
+
+        mode = int(sys.argv[2])
+        if mode:
+            float_mode.swap(mode)  # before any other thread starts, so that they inherit it
+        tiny, ordinary = npl.to_device(tiny, sys.argv[1]), npl.to_device(ordinary, sys.argv[1])
+        filled = npl.to_device(np.zeros(4, "f4"), sys.argv[1])
+        npl.parallel_for(fill, 4, filled, 1e-40).wait()
+        for _ in range(2):
+            with npl.options(threads=3):
+                for y in (
+                    filled,
+                    npl.avg_pool(tiny, (3,)),
+                    npl.avg_pool(ordinary, (3,), then=steps),
+                    npl.local_response_norm(ordinary[:1], 3, alpha=0.7),
+                    npl.space_to_batch(tiny, [2], 1, pad_value=1e-40),
+                ):
+                    print(hashlib.sha256(npl.to_numpy(y)).hexdigest())
+            assert float_mode.is_default() == (not mode)
+    """
+    script = tmp_path / "script.py"  # kernels need their source in a file
+    script.write_text(textwrap.dedent(code))
+    odd, default = (
+        python(f"import runpy; runpy.run_path({str(script)!r})", backend, m) for m in (mode, 0)
+    )
+    assert odd.split() == default.split()
+
+
+@pytest.mark.only_on("cpu")
+def test_the_float_mode_is_set_and_restored_on_arm():
+    kind = ir.FunctionType(ir.VoidType(), [])
+    text = float_mode.entry_point("entry", "body", kind, float_mode.REGISTERS["aarch64"])
+    binding.initialize_all_targets()
+    binding.initialize_all_asmprinters()
+    machine = binding.Target.from_triple("aarch64-linux-gnu").create_target_machine()
+    assembly = machine.emit_assembly(binding.parse_assembly(text))
+    assert re.search(r"(?s)mrs\s+(x\d+), FPCR.*msr\s+FPCR, xzr.*body.*msr\s+FPCR, \1", assembly)

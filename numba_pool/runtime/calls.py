@@ -12,6 +12,7 @@ import numpy as np
 
 from .. import checks
 from ..backends import wrap
+from ..backends.cpu.float_mode import default_float_mode
 from ..backends.settings import settings
 from ..checks import ArrayLike, Shaped
 from .operation import Operator, stored
@@ -57,6 +58,7 @@ def run(operator: Operator, inputs: Inputs, out: ArrayLike = None, then: Steps =
     return prepared.run(arrays, out, steps, True)
 
 
+@default_float_mode()
 def checked_call(
     operator: Operator, arrays: Mapping[str, Shaped], steps: tuple[Step, ...]
 ) -> Prepared:

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from ..backends import cache
 from ..backends.base import Array, Order
+from ..backends.cpu.float_mode import default_float_mode
 from ..backends.settings import settings
 from ..checks import ArrayLike
 from .copying import copy_into, is_usable, usable
@@ -19,6 +20,7 @@ from .steps import Step, link
 class Plan:
     """`given` are the inputs and the linked operands. `outs` are the caller's own results."""
 
+    @default_float_mode()
     def __init__(
         self,
         operation: Operation,

@@ -11,6 +11,7 @@ import numpy as np
 from .. import checks
 from ..backends import Device, Event, cache, wrap
 from ..backends.base import Array
+from ..backends.cpu.float_mode import default_float_mode
 from ..lang import Kernel
 from .copying import copy_into, usable
 from .devices import place_of
@@ -54,6 +55,7 @@ class Queue:
         queue.native_queue, queue._owner = wrapped.queue, wrapped.queue_owner
         return queue
 
+    @default_float_mode()
     def parallel_for(
         self,
         kernel: Kernel,
