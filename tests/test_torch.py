@@ -94,13 +94,13 @@ def test_local_response_norm(backend, shape, size):
 
 @pytest.mark.parametrize("channels_last", [False, True])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-def test_large_tensors_keep_their_memory_format(backend, dtype, channels_last):
+def test_large_tensors_in_either_memory_format(backend, dtype, channels_last):
     x = tensor(backend, 2, 24, 9, 20, 21, dtype=dtype, channels_last=channels_last)
     wanted = torch.channels_last_3d if channels_last else torch.contiguous_format
     for layer in nn.MaxPool3d(3, 2, 1), nn.AvgPool3d(2), nn.LocalResponseNorm(3):
         expected, y = layer(x.float()), ours.convert(layer)(x)
         (dx,) = torch.autograd.grad(y, x, y)
-        assert y.is_contiguous(memory_format=wanted) and dx.is_contiguous(memory_format=wanted)
+        assert y.stride() == expected.stride() and dx.is_contiguous(memory_format=wanted)
         torch.testing.assert_close(y, expected.to(dtype))
         torch.testing.assert_close(dx, torch.autograd.grad(expected, x, y.float())[0])
 
@@ -120,8 +120,7 @@ def test_large_tensors_keep_their_memory_format(backend, dtype, channels_last):
 def test_first_and_second_derivatives(backend, layer):
     x = tensor(backend, 2, 3, *[4] * (2 if "2d" in repr(layer) else 3))
     assert torch.autograd.gradcheck(layer, x, fast_mode=True)
-    if "Pool" in repr(layer):
-        assert torch.autograd.gradgradcheck(layer, x, fast_mode=True)
+    assert torch.autograd.gradgradcheck(layer, x, fast_mode=True)
 
 
 @pytest.mark.parametrize("channels_last", [False, True])
@@ -134,7 +133,7 @@ def test_opcheck(backend, channels_last):
         (library.max_pool_grad, (x.detach(), grad, None, windows)),
         (library.max_pool_grad_grad, (x.detach(), windows, x)),
         (library.avg_pool, (x, windows, True, None)),
-        (library.avg_pool_grad, (grad, x.shape, channels_last, windows, True, None)),
+        (library.avg_pool_grad, (grad, x.shape[1:], channels_last, windows, True, None)),
         (library.local_response_norm, (x, 3, 1.0, 0.75, 1.0)),
         (library.local_response_norm_grad, (x.detach(), x.detach(), 3, 1.0, 0.75, 1.0)),
     ]:

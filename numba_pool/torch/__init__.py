@@ -1,6 +1,6 @@
 """Drop-in pooling and normalization layers for PyTorch. See docs/torch.md."""
 
-from . import functional
+from . import derivatives, functional  # noqa: F401 - importing the derivatives registers them
 from .functional import (
     adaptive_avg_pool1d,
     adaptive_avg_pool2d,
