@@ -16,7 +16,12 @@ from ..ops.adaptive import Adaptive
 from ..ops.avg_pool import AvgPool, AvgPoolGrad
 from ..ops.lrn import Lrn, LrnGrad
 from ..ops.max_pool import MaxPool
-from ..ops.max_pool_grad import MaxPoolGrad, MaxPoolGradFromWinners, MaxPoolGradGrad, MaxPoolWithWinners
+from ..ops.max_pool_grad import (
+    MaxPoolGrad,
+    MaxPoolGradFromWinners,
+    MaxPoolGradGrad,
+    MaxPoolWithWinners,
+)
 from ..ops.windows import Regular, Windows
 from ..runtime.calls import run
 from ..runtime.operation import Operator
