@@ -1,10 +1,11 @@
 """Pooling and related operators, written once and run on SYCL devices, CPUs and CUDA GPUs."""
 
 from . import dask as dask
-from . import elementwise, lang
+from . import elementwise, kernel_api, lang
 from .backends import CompilerError, Device, DeviceUnavailableError, Event
 from .geometry.params import Pool3DParams
 from .lang import KernelError, kernel
+from .lang.plain.kernels import device_func, dpjit
 from .ops.adaptive import (
     adaptive_avg_pool,
     adaptive_avg_pool_grad,
@@ -34,20 +35,23 @@ from .runtime.calls import prepare
 from .runtime.devices import devices, options, to_device, to_numpy
 from .runtime.planner import ArraySpec, Tuning
 from .runtime.prepared import Prepared
-from .runtime.queues import Queue, Range, parallel_for
+from .runtime.queues import Queue, call_kernel, call_kernel_async, parallel_for
+from .runtime.ranges import NdRange, Range
+from .runtime.reducing import parallel_reduce
 from .schedule.tuner import tune
 
 __version__ = "0.1.0"
 
 __all__ = [
     "ArraySpec", "CompilerError", "Device", "DeviceUnavailableError", "Event", "KernelError",
-    "Pool3DParams", "Prepared", "Quantization", "Queue", "Range", "SlicedTensor", "Tuning",
-    "adaptive_avg_pool", "adaptive_avg_pool_grad", "adaptive_max_pool", "adaptive_max_pool_grad",
-    "avg_pool", "avg_pool3d", "avg_pool3d_grad", "avg_pool_grad", "batch_to_space", "devices",
-    "downsample", "elementwise", "from_sliced", "global_avg_pool", "global_l2_pool",
-    "global_max_pool", "kernel", "l2_pool", "l2_pool3d", "l2_pool_grad", "lang",
-    "local_response_norm", "local_response_norm_grad", "lp_pool", "lp_pool_grad", "max_pool",
-    "max_pool3d", "max_pool3d_grad", "max_pool3d_grad_grad", "max_pool_grad", "max_pool_grad_grad",
-    "max_unpool", "options", "parallel_for", "prepare", "pyramid", "reshape", "space_to_batch",
+    "NdRange", "Pool3DParams", "Prepared", "Quantization", "Queue", "Range", "SlicedTensor",
+    "Tuning", "adaptive_avg_pool", "adaptive_avg_pool_grad", "adaptive_max_pool",
+    "adaptive_max_pool_grad", "avg_pool", "avg_pool3d", "avg_pool3d_grad", "avg_pool_grad",
+    "batch_to_space", "call_kernel", "call_kernel_async", "device_func", "devices", "downsample",
+    "dpjit", "elementwise", "from_sliced", "global_avg_pool", "global_l2_pool", "global_max_pool",
+    "kernel", "kernel_api", "l2_pool", "l2_pool3d", "l2_pool_grad", "lang", "local_response_norm",
+    "local_response_norm_grad", "lp_pool", "lp_pool_grad", "max_pool", "max_pool3d",
+    "max_pool3d_grad", "max_pool3d_grad_grad", "max_pool_grad", "max_pool_grad_grad", "max_unpool",
+    "options", "parallel_for", "parallel_reduce", "prepare", "pyramid", "reshape", "space_to_batch",
     "to_device", "to_numpy", "to_sliced", "tune", "windowed_operator",
 ]  # fmt: skip

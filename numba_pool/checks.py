@@ -11,7 +11,7 @@ from typing import Any, Protocol, TypeAlias, TypeGuard
 
 import numpy as np
 
-from .lang.formats import FLOAT_NAMES
+from .lang.form import formats
 
 Shape: TypeAlias = tuple[int, ...]
 ArrayLike: TypeAlias = Any
@@ -24,10 +24,10 @@ Pairs: TypeAlias = int | Sequence[int | Sequence[int]]
 LARGEST_LENGTH = 1 << 40  # of a window, its span, a stride, a padding or a block
 LARGEST_COUNT = 1 << 56  # of taps in a window, or of elements in an array
 
-INTEGER_NAMES = tuple(f"{sign}int{bits}" for bits in (8, 16, 32, 64) for sign in ("", "u"))
-FLOATS = FLOAT_NAMES
-AVERAGED = FLOAT_NAMES + INTEGER_NAMES[:6]
-ORDERED = (*FLOAT_NAMES, *INTEGER_NAMES, "bool")
+INTEGER_NAMES = formats.INTEGER_NAMES
+FLOATS = formats.FLOAT_NAMES
+AVERAGED = FLOATS + INTEGER_NAMES[:6]
+ORDERED = formats.NUMBER_NAMES
 
 
 class Shaped(Protocol):

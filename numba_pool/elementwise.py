@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,12 @@ from . import checks
 from .runtime.steps import Step
 
 __all__ = ["Step", "add", "apply", "bias", "clamp", "multiply", "relu", "scale"]
+
+
+def _number(name: str, value: object, finite: bool) -> float:
+    """An integer keeps its digits."""
+    near, number = checks.real(name, value, finite), checks.unboxed(value)
+    return int(number) if isinstance(number, numbers.Integral) else near
 
 
 def relu() -> Step:
@@ -19,7 +26,7 @@ def relu() -> Step:
 def clamp(low: float | None, high: float | None) -> Step:
     """Limit values to a range. None leaves a side open, and NaN stays NaN."""
     given = {"low": low, "high": high}
-    low, high = (None if n is None else checks.real(name, n, False) for name, n in given.items())
+    low, high = (None if n is None else _number(name, n, False) for name, n in given.items())
     if low is not None and high is not None and low > high:
         raise ValueError(f"clamp needs low <= high, not low={low} and high={high}")
     return Step("clamp", (low, high))
@@ -27,7 +34,7 @@ def clamp(low: float | None, high: float | None) -> Step:
 
 def scale(factor: float) -> Step:
     """Multiply by a number."""
-    return Step("scale", (checks.real("factor", factor),))
+    return Step("scale", (_number("factor", factor, True),))
 
 
 def _with_array(kind: str, name: str, array: Any) -> Step:

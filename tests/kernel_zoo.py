@@ -10,8 +10,8 @@ import numba_pool as npl
 from numba_pool import elementwise, kernels
 from numba_pool.backends.base import Array, dense_strides
 from numba_pool.backends.settings import settings
-from numba_pool.lang import Kernel
-from numba_pool.lang.kernel import trace_kernel
+from numba_pool.lang.compiling import trace_kernel
+from numba_pool.lang.machine import TunedKernel
 from numba_pool.ops import unpool
 from numba_pool.runtime import copying
 from numba_pool.runtime.planner import Planner
@@ -52,7 +52,10 @@ def every_kernel():
         for m in pkgutil.walk_packages(kernels.__path__, f"{kernels.__name__}.")
     ]
     return {
-        thing for module in modules for thing in vars(module).values() if isinstance(thing, Kernel)
+        thing
+        for module in modules
+        for thing in vars(module).values()
+        if isinstance(thing, TunedKernel)
     }
 
 

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from ..lang.kernel import Signature
-from ..lang.target import Target
+from ..lang.form.target import Target
+from ..lang.form.trace import Facts
 from . import profiles
+from .reports import Report
 
 Shape = tuple[int, ...]
 Order = tuple[int, ...]
@@ -29,23 +30,36 @@ class DeviceUnavailableError(RuntimeError):
 
 
 @dataclass(frozen=True)
+class Compiled:
+    """A kernel, ready to run on a device."""
+
+    handle: Any  # from Device.load
+    facts: Facts
+    scalars: tuple[np.dtype, ...]
+    tables: Sequence[Any]  # from Device.upload
+
+
+@dataclass(frozen=True)
 class Launch:
     """A compiled kernel with all that it needs but its arrays."""
 
-    program: Any  # from Device.load
-    signature: Signature
+    kernel: Compiled
     slots: Sequence[int]  # which of the call's arrays it takes
-    scalars: Sequence[Any]
+    scalars: bytes  # eight for each
     work_items: int  # each handles one batch of items
     group: int | None  # work-items in a work-group; None leaves it to the back end
     traffic: int  # roughly, the bytes that it touches
+    shape: Shape = ()  # of its work-items, if the kernel asks SYCL for its place along each axis
+    local_shape: Shape = ()  # of the work-groups that such a kernel relies on
 
 
 class Event:
     """A point in a queue. `wait()` returns once all work before it is done."""
 
-    def __init__(self, wait: Callable[[], Any] = lambda: None) -> None:
-        self.wait = wait
+    __slots__ = ("native", "wait")
+
+    def __init__(self, wait: Callable[[], Any] = lambda: None, native: Any = None) -> None:
+        self.wait, self.native = wait, native
 
 
 class Hold(enum.IntEnum):
@@ -66,6 +80,10 @@ class Device:
     is_gpu: bool
     vector_bytes: int  # what one instruction loads
     group_sizes: tuple[int, ...] = ()  # work-group sizes that are worth timing
+    largest_group: int
+    local_bytes: int  # the most for one work-group
+    private_bytes = 64 << 10  # the most in the arrays of one work-item
+    report: Report | None = None  # made for the first kernel that may fail or print
     target: Target
     identity: str  # all that compiled code depends on, besides the kernel
 
@@ -81,6 +99,10 @@ class Device:
 
     def load(self, binary: bytes) -> Any:
         raise NotImplementedError
+
+    def show(self, module: ir.Module, comment: str) -> str:
+        """A kernel's code, to be read."""
+        return f"; {comment}\n{module}"
 
     def bind(self, launch: Launch) -> Any:
         """Do once whatever `run` would otherwise do for this launch on every call."""
@@ -104,6 +126,19 @@ class Device:
     def mark(self, queue: Any) -> Event:
         """An event for the work on a queue so far."""
         return Event()
+
+    def finish(self, queue: Any) -> None:
+        """Wait for a queue."""
+
+    def raise_failure(self) -> None:
+        """Raise the error of a kernel that has failed since this was last called, if any has."""
+        if self.report:
+            self.report.raise_failure()
+
+    def follow(self, queue: Any, events: Sequence[Any]) -> None:
+        """Make a queue's next work wait for some events, ours or dpctl's."""
+        for event in events:
+            event.wait()
 
     def order(self, earlier: Any, later: Any) -> None:
         """Make a queue's next work wait for another's so far, where a call can span queues."""

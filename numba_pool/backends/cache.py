@@ -14,14 +14,14 @@ import threading
 import uuid
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import filelock
+import numpy as np
 
-from ..lang.kernel import Signature, trace_kernel
-from .base import Device
+from ..lang.compiling import Signature, Traced, trace_kernel
+from .base import Compiled, Device
 
 MOST_BYTES = 128 << 20
 PATIENCE_SECONDS = 30  # for another process's compiler, which may be suspended
@@ -34,13 +34,7 @@ _OURS = re.compile(r"numba_pool-([0-9a-f]{64}|[0-9a-f]{32}\.partial)")
 statistics: Counter[str] = Counter(compiled=0, loaded=0)
 
 
-@dataclass(frozen=True)
-class Program:
-    handle: Any
-    written: frozenset[int]
-
-
-_by_signature: dict[tuple[Device, Signature], Program] = {}
+_by_signature: dict[tuple[Device, Signature], Compiled] = {}
 _by_text: dict[tuple[Device, str], Any] = {}
 _compiling = threading.RLock()
 # A child must not inherit a compiler that another thread has left halfway.
@@ -49,21 +43,27 @@ os.register_at_fork(
 )
 
 
-def program(device: Device, signature: Signature) -> Program:
-    """A kernel's code for a device, compiled only if neither cache has it."""
+def compiled(device: Device, signature: Signature) -> Compiled:
+    """A built-in kernel's code for a device, traced only once in a process."""
     if (device, signature) not in _by_signature:
-        with _compiling:
-            traced = trace_kernel(signature)
-            name = entry_name(device.identity, str(traced.module))
-            if (device, name) not in _by_text:
-                with _turn_at(name):
-                    binary = read(name)
-                    statistics["compiled" if binary is None else "loaded"] += 1
-                    if binary is None:
-                        write(name, binary := device.compile(traced.module))
-                _by_text[device, name] = device.load(binary)
-            _by_signature[device, signature] = Program(_by_text[device, name], traced.written)
+        _by_signature[device, signature] = load(device, signature, trace_kernel(signature))
     return _by_signature[device, signature]
+
+
+def load(device: Device, signature: Signature, traced: Traced) -> Compiled:
+    """A traced kernel's code, compiled only if neither cache has it."""
+    name = entry_name(device.identity, str(traced.module))
+    with _compiling:
+        if (device, name) not in _by_text:
+            with _turn_at(name):
+                binary = read(name)
+                statistics["compiled" if binary is None else "loaded"] += 1
+                if binary is None:
+                    write(name, binary := device.compile(traced.module))
+            _by_text[device, name] = device.load(binary)
+    tables = [np.frombuffer(table.tobytes() or bytes(8), np.uint8) for table in traced.facts.tables]
+    uploaded = list(map(device.upload, tables))
+    return Compiled(_by_text[device, name], traced.facts, signature.scalars, uploaded)
 
 
 @contextlib.contextmanager

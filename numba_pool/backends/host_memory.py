@@ -11,7 +11,7 @@ import weakref
 
 import numpy as np
 
-from ..lang.target import CACHE_LINE
+from ..lang.form.target import CACHE_LINE
 from .base import Order, Shape, dense_strides
 
 _SMALL_BYTES = 1 << 16

@@ -9,6 +9,7 @@ class Settings(threading.local):
     lanes: int | None = None
     threads: int | None = None
     specialize: bool | None = None
+    interpret: bool = False
     is_preparing: bool = False  # operators return themselves, prepared, and do not run
 
 

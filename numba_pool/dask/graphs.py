@@ -64,7 +64,7 @@ def lazily(
             f"than {_MOST_CHUNKS} chunks of {usual} bytes: pool in several steps, "
             "or raise Dask's array.chunk-size"
         )
-    token = dask.base.tokenize(operator, [step.key() for step in steps], x, operands)
+    token = dask.base.tokenize(operator.key(), [step.key() for step in steps], x, operands)
     name, edges = f"numba_pool-{token}", [_edges(array) for array in arrays.values()]
     tasks: dict[Any, Any] = {
         (name, *index): _task(call, operation, block, [x, *operands], edges)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..lang import Number, cast, clamp, is_known, maximum, minimum, quotient
+from ..lang.machine import Number, cast, clamp, is_known, maximum, minimum, quotient
 
 
 class AxisTap(NamedTuple):

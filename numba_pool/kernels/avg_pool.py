@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..lang import (
+from ..lang.machine import (
     Buffer,
     Format,
     Number,

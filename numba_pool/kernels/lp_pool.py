@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..lang import (
+from ..lang.machine import (
     Buffer,
     Number,
     Span,
@@ -20,6 +20,7 @@ from ..lang import (
     kernel,
     maximum,
     positive_power,
+    rarely,
     sqrt,
     where,
 )
@@ -38,8 +39,8 @@ class Power:
     p: Number
     inverse: Number
 
-    def of(self, size: Value) -> Value:
-        return size**self.p if is_known(self.p) else positive_power(size, self.p)
+    def of(self, size: Value) -> Number:
+        return math.prod([size] * self.p) if is_known(self.p) else positive_power(size, self.p)
 
     def root(self, total: Value) -> Value:
         if is_known(self.p):
@@ -73,7 +74,7 @@ def lp_pool(item: Value, x: Buffer, y: Buffer, pool: Pool, divisor: Divisor, pow
         count = divisor.at(window.position, real)
         norm = power.root(total / count)
         is_safe = (total == 0) | ((total > tiny * 2.0**56) & (total / count < math.inf))
-        if any_lane(~is_safe):
+        if rarely(any_lane(~is_safe)):
             norm = where(is_safe, norm, _scaled_norm(window, x, power, count))
         y[window] = norm
 
@@ -137,7 +138,7 @@ def lp_pool_grad(
     for place, total in gather.sums(item, share, real):
         dx[place] = total
         is_wrong = ~isfinite(total) | ((abs(x[place]) < least_value) & (x[place] != 0))
-        if any_lane(is_wrong):
+        if rarely(any_lane(is_wrong)):
             for i in indices_where(is_wrong, place):
                 dx[i] = wide_sum(i)
 

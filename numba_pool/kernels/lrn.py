@@ -11,18 +11,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..lang import (
+from ..lang.machine import (
     Buffer,
     Number,
     Value,
     any_lane,
-    current,
     device,
     fma,
     isfinite,
     isnan,
     kernel,
     positive_power,
+    rarely,
+    target,
     where,
 )
 from .wide import LARGEST_POWER, Wide, indices_where
@@ -54,13 +55,12 @@ class Response:
 
     def damped(self, value: Value, base: Value) -> Value:
         """`value / base ** beta`, for a plain base."""
-        target = current().target
         if self.common_beta is None:
             return value * positive_power(base, -self.beta)
         if self.common_beta == "1.0":
             return value / base
-        root = target.quick_inverse_sqrt(base)
-        return value * (root if self.common_beta == "0.5" else root * target.quick_sqrt(root))
+        root = target().quick_inverse_sqrt(base)
+        return value * (root if self.common_beta == "0.5" else root * target().quick_sqrt(root))
 
 
 @dataclass(frozen=True)
@@ -146,7 +146,7 @@ def local_response_norm(
     for window, squares in pool.reduce(item, _squares(x)):
         base = response.base(squares)
         y[window] = response.damped(x[window], base)
-        if any_lane(~response.is_plain(base)):
+        if rarely(any_lane(~response.is_plain(base))):
             is_wrong = ~(response.is_plain(base) | (isnan(squares) & (response.beta != 0)))
             for i in indices_where(is_wrong, window.span):
                 y[i] = wide.result(x, pool, i)
@@ -182,7 +182,7 @@ def local_response_norm_grad(
         squares = replace(place, pool=pool).reduce(_squares(x))
         direct = response.damped(grad[place], response.base(squares))
         dx[place] = result = fma(x[place] * pull, 1 / _lift(x.format.real), direct)
-        if any_lane(~isfinite(result)):
+        if rarely(any_lane(~isfinite(result))):
             is_wrong = ~(isfinite(result) | isnan(squares) | isnan(grad[place]))
             for i in indices_where(is_wrong, place.span):
                 dx[i] = wide.gradient(x, grad, pool, i)

@@ -6,7 +6,19 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..lang import Buffer, Number, Span, Value, cast, current, device, full, isnan, kernel, where
+from ..lang.machine import (
+    Buffer,
+    Number,
+    Span,
+    Value,
+    cast,
+    current,
+    device,
+    full,
+    isnan,
+    kernel,
+    where,
+)
 from .windows.gathering import Gather
 from .windows.pool import Pool, Window
 from .windows.reductions import highest

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ..lang import (
+from ..lang.machine import (
     Buffer,
     Extent,
     Number,
     Span,
     Value,
-    cast,
     decode,
     interleave,
     kernel,
@@ -83,24 +82,22 @@ def _channels(span: Span, slice_size: Number) -> Value:
 
 @dataclass(frozen=True)
 class SlicedBias:
-    """The linked step `bias`, for a sliced result."""
+    """The operand of the linked step `bias`, for a sliced result."""
 
     values: Buffer
     slice_size: Number
 
-    def __call__(self, value: Value, span: Span) -> Value:
+    def __call__(self, span: Span) -> Value:
         channels = _channels(span, self.slice_size)
-        return value + cast(
-            self.values[where(channels < self.values.size, channels, 0)], value.dtype
-        )
+        return self.values[where(channels < self.values.size, channels, 0)]
 
 
 @dataclass(frozen=True)
-class ZeroUnusedLanes:
-    """The last linked step of a sliced result."""
+class UsedLanes:
+    """Which lanes of a sliced result hold a channel."""
 
     channels: Number
     slice_size: Number
 
-    def __call__(self, value: Value, span: Span) -> Value:
-        return where(_channels(span, self.slice_size) < self.channels, value, 0)
+    def __call__(self, span: Span) -> Value:
+        return _channels(span, self.slice_size) < self.channels

@@ -6,7 +6,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..lang import Buffer, Extent, Number, Span, Value, decode, kernel, lane_numbers, view, where
+from ..lang.machine import (
+    Buffer,
+    Extent,
+    Number,
+    Span,
+    Value,
+    decode,
+    kernel,
+    lane_numbers,
+    view,
+    where,
+)
 from .windows.gathering import Gather
 from .windows.pool import Pool
 from .windows.tiling import Tap

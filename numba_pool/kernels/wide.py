@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..lang import (
+from ..lang.machine import (
     Number,
     Span,
     Value,
@@ -24,6 +24,7 @@ from ..lang import (
     isfinite,
     lane_numbers,
     loop,
+    power,
     view,
     where,
 )
@@ -103,7 +104,7 @@ class Wide:
         is_regular = _is_regular(size)
         whole = where(is_regular, floor(large + small), 0)
         fraction = where(is_regular, clamp(large - whole + small, -2, 2), 0)
-        sign_or_end = where(is_regular, base.mantissa / size, base.mantissa) ** y
+        sign_or_end = power(where(is_regular, base.mantissa / size, base.mantissa), y)
         return Wide(sign_or_end * exp(fraction * math.log(2)), cast(0, y.dtype), whole)
 
     def rounded(self) -> Value:

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from .. import checks
 from ..checks import ArrayLike, Lengths
 from ..geometry.pooled import Geometry
-from ..lang import Kernel
-from ..lang.fingerprint import fingerprint
-from ..runtime.calls import run
+from ..kernels import custom
+from ..lang import Const, Kernel
+from ..lang.meaning.snapshots import Snapshot
+from ..runtime.calls import run, spec_of
 from ..runtime.operation import Operation
 from ..runtime.planner import ArraySpec, Planner
 from ..runtime.steps import Steps
@@ -40,7 +41,11 @@ def windowed_operator(kernel: Kernel) -> Callable[..., ArrayLike]:
         then: Steps = None,
     ) -> ArrayLike:
         windows = Regular(layout, window, stride, padding, dilation, ceil_mode)
-        return run(CustomPool(windows, kernel), {"x": x}, out, then)
+        dtype = ArraySpec((), spec_of(x, "x").dtype).dtype
+        checks.dtype("x", dtype, checks.ORDERED, kernel.function.__name__)
+        sides = checks.per_axis("window", window, windows.rank())
+        function = custom.snapshot_of(kernel.function, sides, dtype)
+        return run(CustomPool(windows, function), {"x": x}, out, then)
 
     operator.__name__, operator.__doc__ = kernel.function.__name__, kernel.function.__doc__
     return operator
@@ -48,18 +53,19 @@ def windowed_operator(kernel: Kernel) -> Callable[..., ArrayLike]:
 
 @dataclass
 class CustomPool(Pooling):
-    kernel: Kernel
+    function: Snapshot
 
     def key(self) -> tuple[object, ...]:
-        return Pooling(self.windows).key(), self.kernel, fingerprint(self.kernel.function)
+        return Pooling(self.windows).key(), self.function.key
 
     def describe(self, x: ArraySpec) -> Operation:
-        checks.dtype("x", x.dtype, checks.ORDERED, self.kernel.function.__name__)
-        placed = self.windows.on("x", x.shape)
+        placed, dtype = self.windows.on("x", x.shape), x.dtype
 
         def schedule(planner: Planner, geometry: Geometry) -> None:
-            (x,), (y,) = planner.inputs, planner.results
-            pool, items = work_items.over_windows(planner, geometry.simplified(), x)
-            planner.launch(self.kernel, items, x, y, pool, reads=reads_of(geometry))
+            (x,), (y,), geometry = planner.inputs, planner.results, geometry.simplified()
+            pool, items = work_items.over_windows(planner, geometry, x)
+            sides = tuple(Const(axis.window) for axis in geometry.axes)
+            arguments = x, y, pool, self.function, sides, dtype
+            planner.launch(custom.custom_pool, items, *arguments, reads=reads_of(geometry))
 
-        return placed.operation([ArraySpec(placed.out_shape, x.dtype)], schedule)
+        return placed.operation([ArraySpec(placed.out_shape, dtype)], schedule)

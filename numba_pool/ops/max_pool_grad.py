@@ -11,7 +11,7 @@ from .. import checks
 from ..checks import ArrayLike, Lengths, Shape
 from ..geometry.pooled import Geometry
 from ..kernels import max_pool as kernels
-from ..lang import Buffer
+from ..lang.machine import Buffer
 from ..runtime.calls import run
 from ..runtime.operation import Operation
 from ..runtime.planner import ArraySpec, Planner

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .. import checks
-from ..lang import Buffer
+from ..lang.machine import Buffer
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from .. import checks
 from ..backends.base import Shape
 from ..backends.settings import settings
 from ..checks import ArrayLike
-from ..kernels.sliced import SLICE, SlicedBias, Storage, ZeroUnusedLanes, restack
-from ..lang import Buffer, Const, Extent
+from ..kernels.sliced import SLICE, SlicedBias, Storage, UsedLanes, restack
+from ..lang.machine import Buffer, Const, Extent
 from ..runtime.calls import run, spec_of
 from ..runtime.operation import Operation, Operator, Packed
 from ..runtime.planner import ArraySpec, Planner
@@ -115,8 +115,8 @@ class _Slices:
     def bias(self, per_channel: Buffer) -> SlicedBias:
         return SlicedBias(per_channel, math.prod(_storage_shape(self.shape)[1:]))
 
-    def last_step(self) -> ZeroUnusedLanes:
-        return ZeroUnusedLanes(self.shape[-1], math.prod(_storage_shape(self.shape)[1:]))
+    def used_lanes(self) -> UsedLanes:
+        return UsedLanes(self.shape[-1], math.prod(_storage_shape(self.shape)[1:]))
 
 
 @dataclass

@@ -17,7 +17,7 @@ from ..geometry.axes import Axis
 from ..geometry.layout import Layout
 from ..geometry.pooled import Geometry
 from ..kernels import space_batch as kernels
-from ..lang import Const, Extent
+from ..lang.machine import Const, Extent
 from ..runtime.calls import run
 from ..runtime.devices import host_values
 from ..runtime.operation import Operation, Operator

@@ -14,7 +14,7 @@ from ..backends.base import Array, Device
 from ..checks import ArrayLike
 from ..geometry.layout import Layout
 from ..kernels import copying, unpool
-from ..lang import Buffer, Const, Extent, Kernel
+from ..lang.machine import Buffer, Const, Extent, TunedKernel
 from ..runtime.calls import run
 from ..runtime.copying import usable
 from ..runtime.operation import Operation, Operator
@@ -77,7 +77,7 @@ class MaxUnpool(Operator):
         return Operation((result,), schedule, source.orders, source.channel_axis, check=check)
 
 
-def _flat(planner: Planner, kernel: Kernel, *buffers: Buffer) -> None:
+def _flat(planner: Planner, kernel: TunedKernel, *buffers: Buffer) -> None:
     size, lanes = buffers[0].size, Const(planner.tuning.lanes or planner.native_lanes(buffers[0]))
     planner.launch(kernel, -(-size // lanes), *buffers, lanes, planner.granule(lanes, size))
 

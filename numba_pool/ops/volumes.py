@@ -13,7 +13,7 @@ from ..checks import ArrayLike, Lengths
 from ..geometry.axes import Axis
 from ..geometry.pooled import Geometry, unpooled
 from ..kernels import max_pool, volumes
-from ..lang import Buffer, Const
+from ..lang.machine import Buffer, Const
 from ..runtime.calls import run
 from ..runtime.operation import Operation, Operator
 from ..runtime.planner import ArraySpec, Planner

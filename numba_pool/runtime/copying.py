@@ -10,7 +10,7 @@ import numpy as np
 
 from ..backends.base import Array, Device, Order, Shape
 from ..kernels.copying import strided_copy
-from ..lang import Extent
+from ..lang.machine import Extent
 from .planner import ArraySpec, Planner
 
 

@@ -55,7 +55,9 @@ def to_numpy(x: Any) -> Any:
         return array.native
     if array.device.compiler is None:
         return array.download()
-    return usable(array, tuple(range(len(array.shape)))).download()
+    elements = usable(array, tuple(range(len(array.shape)))).download()
+    array.device.raise_failure()
+    return elements
 
 
 def to_device(x: Any, device: Any) -> Any:
@@ -83,18 +85,24 @@ def host_values(argument: Any) -> Any:
 
 @contextmanager
 def options(
-    *, lanes: int | None = None, threads: int | None = None, specialize: bool | None = None
+    *,
+    lanes: int | None = None,
+    threads: int | None = None,
+    specialize: bool | None = None,
+    interpret: bool | None = None,
 ) -> Iterator[None]:
     """Settings for the calling thread, inside a `with` block.
 
     - `lanes`: outputs in a work-item, a power of two up to 64. 1 gives the plain kernels.
     - `threads`: CPU threads. The default is Numba's setting.
     - `specialize`: whether windows are compiled in. The default is to, unless the arrays are small.
+    - `interpret`: run users' kernels as plain Python on the host, to debug them.
     """
     chosen = {
         "lanes": None if lanes is None else checks.integer("lanes", lanes, 1, 64),
         "threads": None if threads is None else checks.integer("threads", threads, 1, 1024),
         "specialize": None if specialize is None else checks.flag("specialize", specialize),
+        "interpret": None if interpret is None else checks.flag("interpret", interpret),
     }
     if lanes is not None and lanes & (lanes - 1):
         raise ValueError(f"lanes must be a power of two, not {lanes}")

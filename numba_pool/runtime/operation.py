@@ -10,8 +10,8 @@ from typing import Protocol
 from ..backends.base import Array, Order
 from ..checks import ArrayLike, Shape
 from ..geometry.axes import Axis
-from ..lang import Buffer
-from .fused import Fused
+from ..lang.machine import Buffer
+from .fused import Operand
 from .planner import ArraySpec, Planner
 
 
@@ -48,9 +48,9 @@ class Packing(Protocol):
     @property
     def shape(self) -> Shape: ...
 
-    def bias(self, per_channel: Buffer) -> Fused: ...
+    def bias(self, per_channel: Buffer) -> Operand: ...
 
-    def last_step(self) -> Fused: ...
+    def used_lanes(self) -> Operand: ...
 
 
 @dataclass(frozen=True)

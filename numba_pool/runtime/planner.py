@@ -14,10 +14,10 @@ from .. import checks
 from ..backends import cache
 from ..backends.base import Device, Launch, Order
 from ..checks import Shape
-from ..lang import Buffer, Const, Format, Kernel
 from ..lang.arguments import Slot
-from ..lang.kernel import Signature, signature_of
-from ..lang.values import FLOAT32, FLOAT64
+from ..lang.compiling import Signature
+from ..lang.form.nodes import FLOAT32, FLOAT64
+from ..lang.machine import Buffer, Const, Format, TunedKernel
 
 _SMALL = 1 << 14  # elements. Below this, one generic kernel serves every window.
 
@@ -52,9 +52,10 @@ class Request:
 
     signature: Signature
     slots: Sequence[int]
-    scalars: Sequence[Any]
+    scalars: bytes
     work_items: int
     traffic: int
+    shape: Shape = ()
 
 
 class Planner:
@@ -112,7 +113,7 @@ class Planner:
         return Const(math.gcd(16, lanes, *lengths) if is_useful else 1)
 
     def launch(
-        self, kernel: Kernel, items: range | int, *arguments: object, reads: int = 0
+        self, kernel: TunedKernel, items: range | int, *arguments: object, reads: int = 0
     ) -> None:
         """`reads` is how many elements it reads in all, where that is more than its arrays hold."""
         items = range(items) if isinstance(items, int) else items
@@ -121,15 +122,22 @@ class Planner:
         buffers = [argument for argument in arguments if isinstance(argument, Buffer)]
         traffic = max(reads, sum(b.size * b.format.storage.itemsize for b in buffers))
         batch = 1 if self.is_plain else min(self.device.batch(len(items), traffic), len(items))
-        parts = signature_of(kernel, self.device.target, items, batch, arguments)
-        self.requests.append(Request(*parts, -(-len(items) // batch), traffic))
+        signature, slots, numbers = kernel.signature(self.device.target, items, batch, arguments)
+        typed = zip(signature.scalars, numbers, strict=True)
+        scalars = b"".join(dtype.type(number).tobytes().ljust(8, b"\0") for dtype, number in typed)
+        shape = (len(items),) * self.is_plain
+        self.requests.append(
+            Request(signature, slots, scalars, -(-len(items) // batch), traffic, shape)
+        )
 
     def bind(self) -> list[Any]:
         """Compile what is not cached, and make the launches ready for `Device.run`."""
         launches = []
-        for request in self.requests:
-            program = cache.program(self.device, request.signature).handle
-            launch = Launch(program, group=self.tuning.group, **vars(request))
+        for it in self.requests:
+            kernel = cache.compiled(self.device, it.signature)
+            launch = Launch(
+                kernel, it.slots, it.scalars, it.work_items, self.tuning.group, it.traffic, it.shape
+            )
             launches.append(self.device.bind(launch))
         return launches
 

@@ -1,37 +1,22 @@
-"""Users' own kernels, in SYCL's terms: a queue, `parallel_for` over a range, and an event."""
+"""Launching users' own kernels, in SYCL's terms: queues, ranges and events."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from .. import checks
-from ..backends import Device, Event, cache, wrap
-from ..backends.base import Array
-from ..backends.cpu.float_mode import default_float_mode
-from ..lang import Kernel
-from .copying import copy_into, usable
+from ..backends import Device, Event, wrap
+from ..backends.settings import settings
+from ..lang import Kernel, KernelError
+from ..lang.compiling import Traced
+from ..lang.programs import Space
 from .devices import place_of
-from .planner import ArraySpec, Planner, Tuning
-from .prepared import check_same_place
+from .interpreting import interpret
+from .launching import UserLaunch
+from .ranges import NdRange, Range, size_of
 
-
-class Range:
-    """An index space. Kernels see it as one linear index, which `decode` takes apart."""
-
-    def __init__(self, *lengths: int) -> None:
-        self.lengths = checks.shape("range", lengths)
-        self.size = checks.integer(
-            "the size of range", math.prod(self.lengths), 0, checks.LARGEST_COUNT
-        )
-
-
-def _is_array(thing: Any) -> bool:
-    signs = "shape", "__dlpack__", "__cuda_array_interface__"
-    return any(hasattr(thing, s) for s in signs) and not isinstance(thing, (np.generic, np.dtype))
+_LINEAR, _LINEAR_IN_GROUPS = (Space(1, (), True, True, is_padded) for is_padded in (False, True))
 
 
 class Queue:
@@ -55,7 +40,6 @@ class Queue:
         queue.native_queue, queue._owner = wrapped.queue, wrapped.queue_owner
         return queue
 
-    @default_float_mode()
     def parallel_for(
         self,
         kernel: Kernel,
@@ -64,75 +48,129 @@ class Queue:
         group_size: int | None = None,
         depends_on: Sequence[Event] = (),
     ) -> Event:
-        """Run `kernel(item, *arguments)` for each item. Arrays arrive flat, in C order."""
-        if not isinstance(kernel, Kernel):
-            raise TypeError(f"kernel must be a function marked @kernel, not {checks.show(kernel)}")
-        items = (range if isinstance(range, Range) else Range(range)).size
-        group = None if group_size is None else checks.integer("group_size", group_size, 1, 1024)
-        arrays = {n: wrap(a, f"argument {n + 1}") for n, a in enumerate(arguments) if _is_array(a)}
-        self._check(arrays)
-        planner = Planner(
-            self.device,
-            [ArraySpec(a.shape, a.dtype) for a in arrays.values()],
-            tuning=Tuning(group=group),
-        )
-        buffers = {n: planner.buffer(slot) for slot, n in enumerate(arrays)}
-        planner.launch(kernel, items, *(buffers.get(n, a) for n, a in enumerate(arguments)))
-        written = self._written(planner, arrays)
-        for event in depends_on:
-            event.wait()
-        for array in arrays.values():  # CUDA arrays bring streams of their own
+        """Run `kernel(i, *arguments)` for each linear index. One index counts all of an array."""
+        launch = _linear(kernel, range, arguments, group_size)
+        launch.check_place("the queue", self.device, self.native_queue)
+        own = launch.arrays[0].queue
+        for array in launch.arrays:  # CUDA arrays bring streams of their own
             self.device.order(self.native_queue, array.queue)
-        dense = [usable(array, _c_order(array)) for array in arrays.values()]
-        self.device.run(planner.bind(), dense, False)
-        for (n, array), copy in zip(arrays.items(), dense, strict=True):
-            if n in written:
-                if copy is not array:
-                    copy_into(array, copy)
-                array.mark_written()
-                self.device.order(array.queue, dense[0].queue)
-        self.device.order(dense[0].queue, self.native_queue)
-        return self.device.mark(dense[0].queue)
+        _submit(launch, depends_on, group_size)
+        self.device.order(own, self.native_queue)
+        return self.device.mark(own)
 
     def wait(self) -> None:
         """Return once all work on the queue is done."""
         self.device.mark(self.native_queue).wait()
 
-    def _check(self, arrays: dict[int, Array]) -> None:
-        if not arrays:
-            raise TypeError("the arguments of a kernel must include an array")
-        for n, array in arrays.items():
-            name = f"argument {n + 1}"
-            checks.dtype(name, ArraySpec((), array.dtype).dtype, checks.ORDERED, "a kernel")
-            check_same_place(name, array, "the queue", self.device, self.native_queue)
 
-    def _written(self, planner: Planner, arrays: dict[int, Array]) -> set[int]:
-        """The arguments that the kernel writes, which must be writable and stand alone."""
-        places = list(arrays)
-        written = {
-            places[request.slots[n]]
-            for request in planner.requests
-            for n in cache.program(self.device, request.signature).written
-        }
-        for n in written:
-            if not arrays[n].is_writable or arrays[n].overlaps_itself():
-                raise ValueError(
-                    f"the kernel writes argument {n + 1}, which is read-only or broadcast"
-                )
-            for m, other in arrays.items():
-                if m != n and arrays[n].overlaps(other):
-                    raise ValueError(
-                        f"the kernel writes argument {n + 1}, which overlaps argument {m + 1}"
-                    )
-        return written
+def _linear(
+    kernel: Kernel, items: object, arguments: Sequence[object], group_size: int | None = None
+) -> UserLaunch:
+    if group_size is not None:
+        checks.integer("group_size", group_size, 1, 1024)
+    space = _LINEAR if group_size is None else _LINEAR_IN_GROUPS
+    return UserLaunch(kernel, space, (size_of(items),), arguments)
 
 
-def _c_order(array: Array) -> tuple[int, ...]:
-    return tuple(range(len(array.shape)))
+def _by_items(kernel: Kernel, items: object, arguments: Sequence[object]) -> UserLaunch:
+    if isinstance(items, NdRange):
+        group = tuple(items.local_range)
+        counts = [n // m for n, m in zip(items.global_range, group, strict=True)]
+        return UserLaunch(kernel, Space(len(group), group), counts, arguments)
+    if not isinstance(items, Range) or not 1 <= len(items) <= 3:
+        raise TypeError(
+            f"index_space must be a Range of 1 to 3 axes or an NdRange, not {checks.show(items)}"
+        )
+    return UserLaunch(kernel, Space(len(items)), items, arguments)
 
 
-def parallel_for(kernel: Kernel, range: Range | int, *arguments: Any, **keywords: Any) -> Event:
+def _submit(
+    launch: UserLaunch,
+    events: Sequence[object] = (),
+    group_size: int | None = None,
+    eagerly: bool = False,
+) -> None:
+    first = launch.arrays[0]
+    launch.check_place(f"argument {launch.places[0]}", first.device, first.queue)
+    for event in (
+        events if events == () else checks.sequence("the events", events, "events", 1 << 16)
+    ):
+        if not isinstance(event, Event) and type(event).__name__ != "SyclEvent":
+            raise TypeError(f"a launch can depend on an Event or dpctl's, not {checks.show(event)}")
+    if settings.interpret:
+        for event in events:
+            event.wait()  # type: ignore[attr-defined]
+        interpret(launch)
+        return
+    launch.bind(group_size and int(group_size))
+    if events:
+        launch.device.follow(first.queue, events)
+    launch.run(eagerly)
+
+
+def parallel_for(
+    kernel: Kernel,
+    range: Range | int,
+    *arguments: Any,
+    group_size: int | None = None,
+    depends_on: Sequence[Event] = (),
+) -> Event:
     """`Queue.parallel_for` on the queue of the first array among the arguments."""
-    first = next(filter(_is_array, arguments), None)
-    queue = Queue() if first is None else Queue.of(first)
-    return queue.parallel_for(kernel, range, *arguments, **keywords)
+    launch = _linear(kernel, range, arguments, group_size)
+    _submit(launch, depends_on, group_size)
+    return launch.device.mark(launch.arrays[0].queue)
+
+
+def call_kernel(kernel_fn: Kernel, index_space: Range | NdRange, *kernel_args: Any) -> None:
+    """Run `kernel_fn(item, *kernel_args)` for each work-item, where the arrays are, and wait."""
+    launch = _by_items(kernel_fn, index_space, kernel_args)
+    _submit(launch, eagerly=True)
+    launch.device.finish(launch.arrays[0].queue)
+
+
+def call_kernel_async(
+    kernel_fn: Kernel,
+    index_space: Range | NdRange,
+    dependent_events: Sequence[Any],
+    *kernel_args: Any,
+) -> tuple[Any, Any]:
+    """`call_kernel` after some events, without waiting.
+
+    Returns two events, as numba-dpex does: for the release of the arguments, and for the kernel.
+    On SYCL they are dpctl's.
+    """
+    launch = _by_items(kernel_fn, index_space, kernel_args)
+    _submit(launch, dependent_events)
+    event = launch.device.mark(launch.arrays[0].queue)
+    return (event.native,) * 2 if launch.device.backend == "sycl" else (event, event)
+
+
+def _inspect(kernel: Kernel, items: object, *arguments: object) -> str:
+    """A `Range` serves both ways to launch, so the kernel's own text decides."""
+    ways: list[Callable[..., UserLaunch]] = [_by_items if isinstance(items, NdRange) else _linear]
+    if isinstance(items, Range) and len(items) <= 3:
+        asks_item = any(name.startswith("get_") for name in kernel.function.__code__.co_names)
+        ways.insert(not asks_item, _by_items)
+    errors = []
+    for launch in (way(kernel, items, arguments) for way in ways):
+        try:
+            return _shown(launch, launch.trace()[1])
+        except KernelError as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def _shown(launch: UserLaunch, traced: Traced) -> str:
+    facts, device = traced.facts, launch.device
+    if device.target.runs_groups:
+        summary = "the device runs neighbouring work-items together"
+    elif facts.lanes > 1:
+        summary = f"widened: {facts.lanes} work-items run as one vector"
+    else:
+        summary = f"not widened: {facts.why_not_wider or 'lanes=1 is set, or its rows are short'}"
+    return device.show(
+        traced.module, f"{launch.kernel.function.__name__} on {device.name}; {summary}"
+    )
+
+
+Kernel.inspector = staticmethod(_inspect)

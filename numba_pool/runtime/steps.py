@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,10 +12,13 @@ import numpy as np
 
 from .. import checks
 from ..backends.base import Order
-from ..lang import Buffer, Const
+from ..kernels.exact import Exact
+from ..lang.embedded import snapshot_of_step
+from ..lang.machine import Buffer, Const
+from ..lang.meaning.snapshots import Snapshot
 from . import fused
 from .operation import Operation
-from .planner import ArraySpec, Planner, scalar
+from .planner import ArraySpec, Planner
 
 _MOST_STEPS = 64
 
@@ -27,7 +30,7 @@ class Step:
     kind: str
     numbers: tuple[float | None, ...] = ()
     operand: Any = None
-    function: Any = None
+    function: Any = None  # once a call has taken the step, a `Snapshot` of it
 
     @property
     def name(self) -> str:
@@ -35,8 +38,7 @@ class Step:
 
     def key(self) -> Any:
         """Equal for steps that do the same, given the same operand."""
-        code = self.function and fused.Apply(self.function, np.dtype("f8")).code
-        return self.kind, repr(self.numbers), code
+        return self.kind, repr(self.numbers), self.function and self.function.key
 
     def check(self, operand: ArraySpec, operation: Operation) -> None:
         checks.dtype(self.name, operand.dtype, checks.ORDERED, "a linked step")
@@ -65,36 +67,62 @@ def steps_of(then: Any) -> tuple[Step, ...]:
             f"then must be a step of numba_pool.elementwise, or a list of up to {_MOST_STEPS}, "
             f"not {checks.show(then)}"
         )
-    return steps
+    return tuple(step if step.kind != "apply" else _as_it_is_now(step) for step in steps)
+
+
+def _as_it_is_now(step: Step) -> Step:
+    is_taken = isinstance(step.function, Snapshot)
+    return step if is_taken else Step(step.kind, function=snapshot_of_step(step.function))
 
 
 def link(planner: Planner, operation: Operation, steps: tuple[Step, ...], first_slot: int) -> None:
     """Attach steps to the planner's results. Their operands start at the given slot."""
+    slots = itertools.count(first_slot)
+    operands = [None if step.operand is None else planner.buffer(next(slots)) for step in steps]
+    used = operation.packing.used_lanes() if operation.packing else None
     for n in range(operation.linked_results if steps else 0):
-        result, shape, slot = planner.results[n], operation.results[n].shape, first_slot
-        forms = []
-        for step in steps:
-            operand = None if step.operand is None else planner.buffer(slot)
-            slot += operand is not None
-            if step.kind == "bias":
-                forms.append(_bias(operand, shape, operation, planner.order))
+        result, shape = planner.results[n], operation.results[n].shape
+        is_exact = _needs_exactness(result, list(filter(None, operands)), steps)
+        forms: list[fused.Clamp | fused.Combine | fused.Apply] = []
+        for step, operand in zip(steps, operands, strict=True):
+            if operand is None:
+                forms.append(_without_operand(step, result.format.real, is_exact))
+            elif step.kind == "bias":
+                forms.append(fused.Combine(False, _bias(operand, shape, operation, planner.order)))
             else:
-                forms.append(_in_kernel(step, result, operand))
-        if operation.packing:
-            forms.append(operation.packing.last_step())
-        planner.results[n] = replace(result, then=tuple(forms))
+                forms.append(fused.Combine(step.kind == "multiply", fused.Matching(operand)))
+        planner.results[n] = replace(result, then=fused.Chain(tuple(forms), is_exact, used))
 
 
-def _in_kernel(step: Step, result: Buffer, operand: Any) -> Any:
-    numbers = [None if number is None else scalar(number, result) for number in step.numbers]
+def _without_operand(
+    step: Step, real: np.dtype, is_exact: bool
+) -> fused.Clamp | fused.Combine | fused.Apply:
     if step.kind == "apply":
-        return fused.Apply(step.function, result.format.real)
-    if step.kind in ("add", "multiply"):
-        return fused.WithArray(operator.add if step.kind == "add" else operator.mul, operand)
-    return fused.Scale(*numbers) if step.kind == "scale" else fused.Clamp(*numbers)
+        return fused.Apply(step.function)
+    first, *others = (
+        None if n is None else Exact.argument(n, real, is_exact) for n in step.numbers
+    )
+    if others:
+        return fused.Clamp(first, *others)
+    assert first
+    return fused.Combine(True, first)
 
 
-def _bias(values: Any, shape: tuple[int, ...], operation: Operation, order: Order) -> Any:
+def _needs_exactness(result: Buffer, operands: Sequence[Buffer], steps: Sequence[Step]) -> bool:
+    """In float64, an integer that has outgrown 53 bits cannot come back to 32 by narrower steps."""
+    if result.format.is_float:
+        return False
+    is_long = any(
+        not b.format.is_float and b.format.storage.itemsize == 8 for b in (result, *operands)
+    )
+    return (
+        is_long or result.format.real != np.float64 or any(step.kind == "apply" for step in steps)
+    )
+
+
+def _bias(
+    values: Buffer, shape: tuple[int, ...], operation: Operation, order: Order
+) -> fused.Operand:
     if operation.packing:
         return operation.packing.bias(values)
     faster = order[order.index(operation.channel_axis % len(shape)) + 1 :]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from ..geometry.pooled import Geometry
-from ..lang import Buffer
+from ..lang.machine import Buffer
 from ..runtime.planner import Planner
 
 # Vectors of channels in a CPU's work-item. Many unrolled taps would run out of registers, and a

@@ -14,7 +14,7 @@ from ..kernels import avg_pool, lp_pool
 from ..kernels.windows.folding import Folding
 from ..kernels.windows.reductions import Divisor
 from ..kernels.windows.tiling import Tiling
-from ..lang import Buffer, Const, Format, Kernel
+from ..lang.machine import Buffer, Const, Format, TunedKernel
 from ..runtime.planner import Planner, scalar
 from . import work_items
 from .stages import Stage
@@ -24,7 +24,7 @@ from .stages import Stage
 class Extreme:
     """A maximum or a minimum."""
 
-    kernel: Kernel
+    kernel: TunedKernel
     source: Format
     can_fold = True
 

@@ -18,7 +18,7 @@ from ..geometry.axes import Axis, WholeAxis
 from ..geometry.pooled import Geometry, unpooled
 from ..kernels.windows.folding import Folding
 from ..kernels.windows.pool import Pool
-from ..lang import Buffer, Const, Extent, clamp
+from ..lang.machine import Buffer, Const, Extent, clamp
 from ..runtime.planner import Planner
 from . import lane_counts, variants, work_items
 

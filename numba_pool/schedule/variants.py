@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from ..geometry.axes import Axis
 from ..geometry.pooled import Geometry
-from ..lang import Buffer
+from ..lang.machine import Buffer
 from ..runtime.planner import Planner
 from . import work_items
 

@@ -12,7 +12,7 @@ from ..kernels.windows.gathering import Gather
 from ..kernels.windows.pool import Pool
 from ..kernels.windows.sliding import SlidingPool
 from ..kernels.windows.tiling import Tiling
-from ..lang import Buffer, Const, Extent, Number
+from ..lang.machine import Buffer, Const, Extent, Number
 from ..runtime.planner import Planner
 from . import lane_counts
 

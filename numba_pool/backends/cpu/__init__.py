@@ -6,6 +6,7 @@ import ctypes
 import functools
 import hashlib
 import marshal
+import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,11 +14,12 @@ import llvmlite
 import numba
 import numpy as np
 from llvmlite import binding, ir
-from numba.core.codegen import JITCPUCodegen
+from numba.core.codegen import JITCodeLibrary, JITCPUCodegen
 from numba.core.compiler_lock import global_compiler_lock
 
 from ..base import Array, Device, Launch, Order, Shape
 from ..host_memory import empty
+from ..reports import REPORT_BYTES, Report
 from .float_mode import entry_point
 from .target import ADDRESSES, ENTRY, HostTarget
 from .threads import helpers, thread_count
@@ -27,10 +29,18 @@ _BYTES_PER_THREAD = 1 << 19  # less is done before a helper wakes
 _BYTES_PER_CLAIM = 1 << 16
 
 
+class _Library(JITCodeLibrary):
+    def _optimize_functions(self, module: binding.ModuleRef) -> None:
+        """These take a third of the time, and the passes over the whole module repeat them."""
+        module.data_layout = str(self.codegen.target_data)
+
+
 class CpuDevice(Device):
     backend = "cpu"
     compiler = "numba"
     is_gpu = False
+    largest_group = 8192
+    local_bytes = 1 << 20
     target: HostTarget
 
     def __init__(self) -> None:
@@ -39,6 +49,8 @@ class CpuDevice(Device):
         has = {feature[1:] for feature in features.split(",") if feature.startswith("+")}
         self.vector_bytes = 64 if "avx512bw" in has else 32 if "avx2" in has else 16
         self.target = HostTarget(
+            item_lanes=max(self.vector_bytes // 4, 8),
+            vector_bytes=self.vector_bytes,
             masked_bytes=1 if "avx512bw" in has else 16,
             has_fma=bool(has & {"fma", "neon"}),
             has_float16=bool(has & {"f16c", "neon"}),
@@ -58,7 +70,7 @@ class CpuDevice(Device):
         parsed.triple = binding.get_process_triple()
         parsed.verify()
         with global_compiler_lock:
-            library = JITCPUCodegen("numba_pool").create_library(name)
+            library = _Library(JITCPUCodegen("numba_pool"), name)
             library.enable_object_caching()
             library.add_llvm_module(parsed)
             library.finalize()
@@ -80,24 +92,45 @@ class CpuDevice(Device):
     def batch(self, items: int, traffic: int) -> int:
         return max(1, items * _BYTES_PER_CLAIM // max(traffic, _BYTES_PER_CLAIM))
 
+    def show(self, module: ir.Module, comment: str) -> str:
+        return f"# {comment}\n{self.library(module).get_asm_str()}"
+
     def bind(self, launch: Launch) -> Any:
-        typed = zip(launch.signature.scalars, launch.scalars, strict=True)
-        scalars = b"".join(dtype.type(scalar).tobytes().ljust(8) for dtype, scalar in typed)
-        job = ctypes.c_int64 * (ADDRESSES + len(launch.slots))
+        kernel = launch.kernel
+        tables = [table.ctypes.data for table in kernel.tables]
+        job = ctypes.c_int64 * (ADDRESSES + len(launch.slots) + len(tables) + kernel.facts.reports)
         useful_threads = min(launch.traffic // _BYTES_PER_THREAD, launch.work_items)
-        return launch.program, job, launch.slots, scalars, useful_threads
+        return kernel, job, launch.slots, tables, launch.scalars, useful_threads
 
     def run(self, launches: Sequence[Any], arrays: Sequence[Array], eagerly: bool) -> None:
-        for function, job, slots, scalars, useful_threads in launches:
-            addresses = [arrays[slot].address for slot in slots]
+        for kernel, job, slots, tables, scalars, useful_threads in launches:
+            addresses = [arrays[slot].address for slot in slots] + tables
+            if report := kernel.facts.reports and _own.report:
+                addresses.append(report.handle)
             threads = min(thread_count(), useful_threads) if useful_threads > 1 else 1
             if threads == 1:
-                function(job(0, 0, 1, *addresses), scalars, True)
+                kernel.handle(job(0, 0, 1, *addresses), scalars, True)
             else:
-                helpers.share(function, job(0, 0, 2 * threads, *addresses), scalars, threads - 1)
+                helpers.share(
+                    kernel.handle, job(0, 0, 2 * threads, *addresses), scalars, threads - 1
+                )
+            if report:
+                if kernel.facts.prints:
+                    report.print_log()
+                report.raise_failure()
 
     def upload(self, array: np.ndarray, queue: Any = None) -> np.ndarray:
         return array
+
+
+class _OfThread(threading.local):
+    @functools.cached_property
+    def report(self) -> Report:
+        words = np.zeros(REPORT_BYTES // 8, np.int64)
+        return Report(words, words.ctypes.data)
+
+
+_own = _OfThread()
 
 
 @functools.cache

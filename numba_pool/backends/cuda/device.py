@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import math
 import threading
 import weakref
 from collections.abc import Sequence
@@ -18,6 +19,7 @@ from numba.cuda.cudadrv import nvvm
 from numba.cuda.cudadrv.driver import CudaAPIError
 
 from ..base import Array, Device, Event, Hold, Launch, Order, Shape, dense_strides
+from ..reports import REPORT_BYTES, Report
 from . import compiler
 from .keeper import Keeper
 from .status import checked
@@ -49,16 +51,27 @@ class _Context:
 class _Bound:
     """A launch's parameter block. Only the arrays' addresses change from call to call."""
 
-    def __init__(self, launch: Launch) -> None:
-        typed = zip(launch.signature.scalars, launch.scalars, strict=True)
-        words = [int.from_bytes(dtype.type(scalar).tobytes(), "little") for dtype, scalar in typed]
+    def __init__(self, launch: Launch, report: Report | None) -> None:
+        self.kernel = kernel = launch.kernel
+        tables = [table.device_ctypes_pointer.value for table in kernel.tables]
+        words = [
+            *tables,
+            *([report.handle] if report else []),
+            *memoryview(launch.scalars).cast("Q"),
+        ]
         count = len(launch.slots) + len(words)
         self.values = (ctypes.c_uint64 * count)(*launch.slots, *words)
         first = ctypes.addressof(self.values)
         self.parameters = (ctypes.c_uint64 * count)(*range(first, first + 8 * count, 8))
-        function, largest_group = launch.program
+        function, largest_group = kernel.handle
         smallest_group = -(-launch.work_items // _MOST_GROUPS)
         group = min(max(launch.group or _DEFAULT_GROUP, smallest_group), largest_group)
+        group = math.prod(launch.local_shape) if launch.local_shape else group
+        if launch.work_items > group * _MOST_GROUPS:
+            raise ValueError(
+                f"the launch has {launch.work_items} work-items in groups of {group}, but the "
+                f"limit is {_MOST_GROUPS} groups"
+            )
         self.geometry = function, -(-launch.work_items // group), 1, 1, group, 1, 1, 0
         self.slots, self.lock = launch.slots, threading.Lock()
 
@@ -75,6 +88,8 @@ class CudaDevice(Device):
     is_gpu = True
     vector_bytes = ACCESS_BYTES
     group_sizes = (64, 256, 512)
+    largest_group = 1024
+    local_bytes = 48 << 10
 
     def __init__(self, ordinal: int) -> None:
         self.ordinal, gpu = ordinal, cuda.gpus[ordinal]
@@ -101,7 +116,20 @@ class CudaDevice(Device):
             return function, checked(driver.cuFuncGetAttribute(largest_group, function))
 
     def bind(self, launch: Launch) -> Any:
-        return _Bound(launch)
+        reports = launch.kernel.facts.reports
+        if reports and self.report is None:
+            flags = driver.CU_MEMHOSTALLOC_DEVICEMAP | driver.CU_MEMHOSTALLOC_PORTABLE
+            with self._current:
+                address = int(checked(driver.cuMemHostAlloc(REPORT_BYTES, flags)))
+            words = np.ctypeslib.as_array(
+                (ctypes.c_int64 * (REPORT_BYTES // 8)).from_address(address)
+            )
+            words[:] = 0
+            self.report = Report(words, address)
+        return _Bound(launch, self.report if reports else None)
+
+    def show(self, module: ir.Module, comment: str) -> str:
+        return f"// {comment}\n{compiler.library(module).get_asm_str(cc=self.capability)}"
 
     def run(self, launches: Sequence[Any], arrays: Sequence[Array], eagerly: bool) -> None:
         stream = arrays[0].queue
@@ -111,6 +139,9 @@ class CudaDevice(Device):
                 self._order(other, stream)
             for launch in launches:
                 launch.submit(arrays, stream)
+                if launch.kernel.facts.prints and self.report:
+                    checked(driver.cuStreamSynchronize(stream))
+                    self.report.print_log()
             for other in others:  # their libraries may reuse the memory in stream order
                 self._order(stream, other)
             if hold := max([array.hold for array in arrays]):
@@ -152,13 +183,28 @@ class CudaDevice(Device):
             checked(driver.cuEventSynchronize(native))
             self._release()
 
-        event = Event(wait)
+        event = Event(wait, native)
         weakref.finalize(event.wait, driver.cuEventDestroy, native).atexit = False
         return event
 
     def _release(self) -> None:
         with self._current:
             self._keeper.release()
+        self.raise_failure()
+
+    def finish(self, queue: Any) -> None:
+        with self._current:
+            checked(driver.cuStreamSynchronize(queue or 0))
+            self._keeper.release()
+        self.raise_failure()
+
+    def follow(self, queue: Any, events: Sequence[Any]) -> None:
+        for event in events:
+            if isinstance(native := getattr(event, "native", None), driver.CUevent):
+                with self._current:
+                    checked(driver.cuStreamWaitEvent(queue or 0, native, 0))
+            else:
+                event.wait()
 
     def empty(self, shape: Shape, dtype: np.dtype, order: Order | None, stream: Any) -> Any:
         """A Numba array, on a Numba stream or a raw one."""

@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import dpctl
+import dpctl.memory
 import dpctl.program
 import dpctl.utils
 import numpy as np
@@ -31,8 +32,10 @@ from ..base import (
     dense_strides,
 )
 from ..host_memory import advise
+from ..reports import REPORT_BYTES, Report
 from . import HOW_TO_INSTALL, compiler
-from .target import SpirvTarget
+from .spirv import build_options
+from .target import SpirvTarget, has_scalars_in_memory
 
 _BYTES_PER_WORK_ITEM = 1 << 19  # on a CPU, where a work-item is a turn of a thread's loop
 _LARGE_BYTES = 4 << 20
@@ -42,7 +45,7 @@ _NO_OFFSET = ctypes.c_int64(0)
 _ORDER = getattr(dpctl.utils, "SequentialOrderManager", None)
 _PROCESS = os.getpid()
 
-_in_flight: collections.deque[tuple[Any, Sequence[Array]]] = collections.deque()
+_in_flight: collections.deque[tuple[Any, Sequence[Any]]] = collections.deque()
 
 
 @functools.cache
@@ -62,6 +65,7 @@ class SyclDevice(Device):
         self.is_gpu = not native.is_cpu
         self.vector_bytes = 16 if self.is_gpu else 64
         self.group_sizes = (64, 256, 512) if self.is_gpu else (2, 8)
+        self.largest_group, self.local_bytes = native.max_work_group_size, native.local_mem_size
         self.target = SpirvTarget(
             has_float64=native.has_aspect_fp64, prefers_int32=self.is_gpu, is_cpu=not self.is_gpu
         )
@@ -77,8 +81,9 @@ class SyclDevice(Device):
 
     def load(self, binary: bytes) -> Any:
         name, spirv = marshal.loads(binary)
+        options = build_options(self.queue.sycl_device)
         try:
-            program = dpctl.program.create_program_from_spirv(self.queue, spirv)
+            program = dpctl.program.create_program_from_spirv(self.queue, spirv, options)
         except dpctl.program.SyclProgramCompilationError as error:
             raise CompilerError(f"the driver of {self.name} could not build a kernel") from error
         return program.get_sycl_kernel(name)
@@ -87,36 +92,65 @@ class SyclDevice(Device):
         return 1 if self.is_gpu else max(1, items * _BYTES_PER_WORK_ITEM // max(traffic, 1))
 
     def bind(self, launch: Launch) -> Any:
-        typed = zip(launch.signature.scalars, launch.scalars, strict=True)
-        scalars = [np.ctypeslib.as_ctypes_type(dtype)(scalar) for dtype, scalar in typed]
-        kernel, group = launch.program, launch.group or (128 if self.is_gpu else 1)
-        if launch.work_items > 1 << 16 and not self.is_gpu and not launch.group:
-            group = 256
-        group = min(group, kernel.work_group_size)
-        return kernel, launch.slots, scalars, [-(-launch.work_items // group) * group], [group]
+        kernel = launch.kernel
+        own = [table.usm_data for table in kernel.tables]
+        if kernel.facts.reports:
+            own.append(self._report().handle)
+        if has_scalars_in_memory(len(launch.slots) + len(own), len(kernel.scalars)):
+            scalars = [self.upload(np.frombuffer(launch.scalars, np.uint8)).usm_data]
+        else:
+            kinds = enumerate(map(np.ctypeslib.as_ctypes_type, kernel.scalars))
+            scalars = [kind.from_buffer_copy(launch.scalars, 8 * n) for n, kind in kinds]
+        return kernel, launch.slots, own, [_NO_OFFSET] * len(own) + scalars, *self._sizes(launch)
+
+    def _sizes(self, launch: Launch) -> tuple[list[int], list[int] | None]:
+        """The global size and the local one, which a launch of exact size leaves to the driver."""
+        largest = launch.kernel.handle.work_group_size
+        if math.prod(launch.local_shape) > largest:
+            raise ValueError(
+                f"the launch needs {math.prod(launch.local_shape)} work-items in a group, but the "
+                f"limit for this kernel on {self.name} is {largest}"
+            )
+        if launch.shape and not launch.group:
+            return list(launch.shape), list(launch.local_shape) or None
+        usual = 128 if self.is_gpu else 256 if launch.work_items > 1 << 16 else 1
+        group = min(launch.group or usual, largest)
+        return [-(-launch.work_items // group) * group], [group]
+
+    def _report(self) -> Report:
+        if self.report is None:
+            memory = dpctl.memory.MemoryUSMShared(REPORT_BYTES, queue=self.queue)
+            self.report = Report(np.frombuffer(memory, np.int64), memory)
+            self.report.words[:] = 0
+        return self.report
 
     def run(self, launches: Sequence[Any], arrays: Sequence[Any], eagerly: bool) -> None:
         queue = arrays[0].queue
         order = _ORDER[queue] if _ORDER else None
         event = queue.submit_barrier()  # waits for all that is on the queue, in order or not
         try:
-            for kernel, slots, scalars, global_size, local_size in launches:
+            for kernel, slots, own, rest, global_size, local_size in launches:
                 memories = [arrays[slot].memory for slot in slots]
                 offsets = [arrays[slot].offset for slot in slots]
                 anchor = [_ONE, _ONE, memories[0], _ONE, _ONE] * (self.compiler == "numba-dpex")
-                arguments = anchor + memories + offsets + scalars
-                event = queue.submit_async(kernel, arguments, global_size, local_size, [event])
+                arguments = anchor + memories + own + offsets + rest
+                event = queue.submit_async(
+                    kernel.handle, arguments, global_size, local_size, [event]
+                )
+                if kernel.facts.prints:
+                    event.wait()
+                    self._report().print_log()
         except BaseException:
             event.wait()
             raise
         # On a CPU, the waiting thread is one of the device's own, and works on the kernel.
         if eagerly and (order is None or not self.is_gpu):
             event.wait()
-            return
+            return self.raise_failure()
         if order is not None:
             order.add_event_pair(event, event)
         queue.submit_barrier([event])
-        _hold(event, arrays)
+        _hold(event, [*arrays, launches])
 
     def mark(self, queue: Any) -> Event:
         queue = queue or self.queue
@@ -128,8 +162,25 @@ class SyclDevice(Device):
             for event in events:
                 event.wait()
             _release()
+            self.raise_failure()
 
-        return Event(wait)
+        return Event(wait, events[-1])
+
+    def finish(self, queue: Any) -> None:
+        if _in_flight or self.is_gpu:  # otherwise `run` has waited
+            self.mark(queue).wait()
+
+    def follow(self, queue: Any, events: Sequence[Any]) -> None:
+        natives = [getattr(event, "native", event) for event in events]
+        super().follow(
+            queue,
+            [
+                e
+                for e, it in zip(events, natives, strict=True)
+                if not isinstance(it, dpctl.SyclEvent)
+            ],
+        )
+        queue.submit_barrier([it for it in natives if isinstance(it, dpctl.SyclEvent)])
 
     def upload(self, array: np.ndarray, queue: Any = None) -> Any:
         if array.dtype.name == "bfloat16":
@@ -157,7 +208,7 @@ class SyclDevice(Device):
         return usm
 
 
-def _hold(event: Any, arrays: Sequence[Array]) -> None:
+def _hold(event: Any, arrays: Sequence[Any]) -> None:
     """Keep arrays alive until the work on them is done."""
     _in_flight.append((event, arrays))
     _release()

@@ -5,27 +5,13 @@ from __future__ import annotations
 import importlib
 import marshal
 import os
+import re
 import traceback
-from array import array
 
 import dpctl.program
 
-_HEADER_WORDS, _OP_ENTRY_POINT, _OP_EXECUTION_MODE = 5, 15, 16
-_VEC_TYPE_HINT, _FLOAT16_VECTOR = 30, 16 << 16 | 5
-
-
-def marked_as_vectorized(spirv: bytes) -> bytes:
-    """Give the entry point OpenCL's `vec_type_hint`, which neither compiler can express.
-
-    Without it, Intel's CPU driver vectorizes across work-items too, and takes minutes over it.
-    """
-    words, at = array("I", spirv), _HEADER_WORDS
-    while words[at] & 0xFFFF != _OP_ENTRY_POINT:
-        at += words[at] >> 16
-    after = at + (words[at] >> 16)
-    hint = 4 << 16 | _OP_EXECUTION_MODE, words[at + 2], _VEC_TYPE_HINT, _FLOAT16_VECTOR
-    words[after:after] = array("I", hint)
-    return words.tobytes()
+from .spirv import build_options, mended
+from .target import ONE_ITEM_EACH
 
 
 def serve(compiler: str) -> None:
@@ -37,9 +23,12 @@ def serve(compiler: str) -> None:
         text, device = marshal.load(requests)
         try:
             name, spirv = to_spirv(text)
-            spirv = marked_as_vectorized(spirv)
+            spirv = mended(
+                spirv, has_own_lanes=ONE_ITEM_EACH not in text or bool(re.search(r"<\d+ x ", text))
+            )
             # A driver aborts on what it cannot build, so it has its first try here.
-            dpctl.program.create_program_from_spirv(dpctl.get_device_cached_queue(device), spirv)
+            queue = dpctl.get_device_cached_queue(device)
+            dpctl.program.create_program_from_spirv(queue, spirv, build_options(queue.sycl_device))
             answer: tuple[str, bytes] | str = name, spirv
         except Exception:
             answer = traceback.format_exc()

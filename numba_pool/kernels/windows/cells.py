@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from ...geometry.axes import Axis
-from ...lang import Number, Value, decode, device, loop
+from ...lang.machine import Number, Value, decode, device, loop
 from .tiling import Tiling
 
 Position = tuple[Number, ...]
 
 
+@device
 def window_cells(tiling: Tiling, window: Value) -> Iterator[Value]:
     """The inputs that an output's window holds."""
     sizes, outs = _lengths(tiling)
@@ -19,6 +20,7 @@ def window_cells(tiling: Tiling, window: Value) -> Iterator[Value]:
         yield tiling.offset(sizes, image, cell, channel)
 
 
+@device
 def covering_windows(tiling: Tiling, cell: Value) -> Iterator[tuple[Value, Position]]:
     """The outputs whose windows hold an input, each with its position."""
     sizes, outs = _lengths(tiling)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ...geometry.axes import Axis
-from ...lang import (
+from ...lang.machine import (
     Buffer,
     Number,
     Value,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from ...geometry.axes import AxisTap
-from ...lang import Number, Value, clamp, combine_all, device, full, loop, minimum, where
+from ...lang.machine import Number, Value, clamp, combine_all, device, full, loop, minimum, where
 from .pool import Pool, Window
 from .reductions import Reduction
 

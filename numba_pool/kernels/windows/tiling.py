@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ...geometry.axes import Axis, AxisTap
-from ...lang import (
+from ...lang.machine import (
     Extent,
     Number,
     Span,
@@ -25,6 +25,7 @@ from ...lang import (
     maximum,
     minimum,
     pick,
+    target,
 )
 
 
@@ -114,7 +115,7 @@ class Tiling:
         """The given columns, counted from `anchor`, of the row that starts at a flat index."""
         skipped = columns.start * self.lanes % granule
         first = anchor * self.lanes + (columns.start * self.lanes - skipped)
-        unit = max(granule, min(16, self.columns, current().target.widest_vector))
+        unit = max(granule, min(16, self.columns, target().widest_vector))
         lanes = round_up(skipped + len(columns) * self.lanes, unit)
         low = -first if columns.start < 0 else None
         span = Span(row + first, lanes, low, length * self.lanes - first, granule)
