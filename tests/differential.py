@@ -15,7 +15,7 @@ from types import SimpleNamespace
 
 import ml_dtypes
 import numpy as np
-from programs import FLOATS, INTEGERS, ITEMS, Writer
+from grammar import FLOATS, INTEGERS, ITEMS, Writer
 
 import numba_pool as npl
 

@@ -1,6 +1,8 @@
 """Bad arguments: a right answer, or else an error that names the argument."""
 
+import contextlib
 import inspect
+import operator
 import re
 
 import numpy as np
@@ -79,7 +81,9 @@ FUNCTIONS = [
     *(f for f in map(vars(npl.elementwise).get, npl.elementwise.__all__) if inspect.isfunction(f)),
     npl.Pool3DParams.from_shape, npl.Quantization, npl.SlicedTensor, npl.ArraySpec, npl.Queue,
 ]  # fmt: skip
-FUNCTIONS = [f for f in FUNCTIONS if f not in (npl.devices, npl.parallel_for, npl.elementwise.relu)]
+LAUNCHES = npl.parallel_for, npl.parallel_reduce, npl.call_kernel, npl.call_kernel_async
+WITHOUT_OPTIONS = npl.devices, npl.dpjit, npl.elementwise.relu
+FUNCTIONS = [f for f in FUNCTIONS if f not in (*LAUNCHES, *WITHOUT_OPTIONS)]
 ODD = [
     None, True, 0, -1, 1, 3, 2**31, 2**40, 2**64, 10**400, 2.0, 1e308, np.nan, -np.inf, 1j, "",
     "same", "2", b"ab", object(), {}, {2}, slice(2), range(3), dict, np.float32, np.int8(-1),
@@ -119,6 +123,21 @@ def test_anything_as_any_argument(function, data):
         assert re.search(rf"\b({'|'.join([name, *good])})\b", str(error)), (name, str(error))
     except MemoryError:
         assert name in ("output_size", "paddings", "input_shape", "padding")
+
+
+@pytest.mark.parametrize("launch", LAUNCHES)
+@examples(100)
+@given(st.integers(0, 2), anything)
+def test_anything_as_a_launchs_kernel_range_or_argument(launch, position, value):
+    def nothing(item, x, other):
+        return 0 if launch is npl.parallel_reduce else None
+
+    given = [npl.kernel(nothing), npl.Range(2), 1]
+    given[position] = value
+    if position != 1 or not isinstance(value, int) or value < 4:
+        with contextlib.suppress(ValueError, TypeError, OverflowError):
+            launch(*given[:2], *[[]] * (launch is npl.call_kernel_async), X, given[2])
+            assert position == 2 or operator.index(value) >= 0
 
 
 def test_huge_windows_are_computed_at_once():

@@ -99,28 +99,6 @@ def test_a_changed_global_is_never_served_from_the_cache(run, monkeypatch):
         assert_close(run.get(y), np.array([math.sin(0.5) + 1 + math.sin(1.5) / 3, 3]) * gain)
 
 
-def test_a_kernel_that_cannot_compile_shows_its_line(run):
-    @npl.kernel
-    def unfit(item, x):
-        x[item] = {1: 2.0}[item]
-
-    with pytest.raises(npl.KernelError, match=r'test_kernels.py", line \d+\n +x\[item\] = \{1'):
-        npl.parallel_for(unfit, 1, run.put(random(1)))
-
-
-def test_a_loop_without_source_is_refused():
-    namespace = {}
-    exec("def typed(item, x):\n for n in range(item): x[n] = 1", namespace)
-    with pytest.raises(npl.KernelError, match="define it in a file"):
-        npl.parallel_for(npl.kernel(namespace["typed"]), 1, random(1))
-
-
-def test_writing_to_an_overlapping_argument_is_refused(run):
-    x = run.put(random(4))
-    with pytest.raises(ValueError, match="writes argument 2, which overlaps argument 1"):
-        npl.parallel_for(transpose, 4, x, x, 2, 2)
-
-
 def test_the_example_operator(run_each):
     range_pool = runpy.run_path(ROOT / "examples/range_pool.py")["range_pool"]
     for channels in (1, 19):

@@ -121,11 +121,11 @@ class Target:
             memory.write(places.read(lane), elements.read(lane))
 
     def allocate(self, space: np.dtype, dtype: np.dtype, count: int) -> Value:
-        """Memory of one work-item or, with `runs_groups`, of one work-group."""
+        """Memory of one work-item or of one work-group. Without `runs_groups`, of one thread."""
         kind, number = ir.ArrayType(llvm_type(dtype), count), self.address_spaces.get(space, 0)
 
         def emit(out: Output) -> Parts:
-            if space == PRIVATE:
+            if space == PRIVATE or not self.runs_groups:
                 array = out.private(kind)
             else:
                 module = out.builder.module

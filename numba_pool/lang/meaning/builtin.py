@@ -92,7 +92,9 @@ def _iter(iterable: object) -> object:
 
 
 def _next(iterator: object, *default: object) -> object:
-    is_generator = isinstance(iterator, Once) and not isinstance(iterator, Cursor)
+    if isinstance(iterator, Cursor):
+        return next(iterator, *default)
+    is_generator = isinstance(iterator, Once)
     return _call(prelude.first, iterator, *default) if is_generator else NotImplemented
 
 
@@ -216,7 +218,7 @@ BUILT_IN: dict[object, Callable[..., object]] = {
     list: partial(_gathered, list), tuple: partial(_gathered, tuple), type: _type,
     isinstance: _isinstance, getattr: _getattr, setattr: _setattr, print: messages.show,
     hasattr: lambda owner, name: objects.attribute(owner, name) is not Missing.ATTRIBUTE,
-    str: partial(_text, Field()), repr: partial(_text, Field(ord("r"))),
+    str: partial(_text, Field(ord("s"))), repr: partial(_text, Field(ord("r"))),
     format: lambda thing, spec="": _text(Field(spec=spec), thing),
     operator.not_: lambda thing: truth_value(negate(truth_of(_call(bool, thing)))),
     importlib.import_module: _import,

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from ..form.control import Variable
-from ..form.nodes import BOOL, PRIVATE
+from ..form.nodes import BOOL, NOTHING, PRIVATE
 from ..form.values import Number, Value
 from ..syntax.dialect import MachineLayout
 from ..syntax.patterns import Layout
@@ -141,7 +141,7 @@ class _AddressLayout(MachineLayout):
     """For the memory of an array, as when two arrays change places in a loop."""
 
     def including(self, thing: object) -> _AddressLayout | None:
-        if not isinstance(thing, Value) or self.dtype not in (None, thing.dtype):
+        if not isinstance(thing, Value) or self.dtype not in (NOTHING, thing.dtype):
             return None
         made = thing._node
         is_reused = thing.dtype == PRIVATE and made.op == "allocate" and made.detail.is_in_loop

@@ -17,7 +17,7 @@ from .integers import MOST, resized
 from .kinds import NP_FLOAT32
 from .numbers import Numeric, Unknown, cases, float_of, int_of, lanes_in, main_kind
 
-_AS_IT_IS = Field()
+_AS_TEXT = Field(ord("s"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +34,8 @@ class Text(Inert):
         return [cast(word, INT64) for number in self.numbers for word in _words(number)]
 
 
-def text_of(thing: object, field: Field = _AS_IT_IS) -> Text:
-    if isinstance(thing, Text) and field == _AS_IT_IS:
+def text_of(thing: object, field: Field = _AS_TEXT) -> Text:
+    if isinstance(thing, Text) and field in (_AS_TEXT, Field()):
         return thing
     if isinstance(thing, Unknown):
         if lanes_in(thing) > 1:
@@ -43,7 +43,7 @@ def text_of(thing: object, field: Field = _AS_IT_IS) -> Text:
         for _, number in cases(thing):
             field.filled(main_kind(number).type(1))  # a bad format fails now
         return Text((field,), (thing,))
-    if type(thing) in (tuple, list) and field == _AS_IT_IS:
+    if type(thing) in (tuple, list) and not field.spec:
         assert isinstance(thing, (tuple, list))
         parts = [text_of(part, Field(ord("r"))) for part in thing]
         ends = "[]" if isinstance(thing, list) else ("(", ",)" if len(parts) == 1 else ")")

@@ -17,7 +17,7 @@ import numpy as np
 
 from ..errors import KernelError
 from ..form.control import Variable
-from ..form.nodes import BOOL, FLOAT32, INT64
+from ..form.nodes import BOOL, FLOAT32, INT64, NOTHING
 from ..form.sites import Field
 from ..form.trace import current
 from ..form.values import Number, Value, cast, negate
@@ -31,7 +31,7 @@ Keywords = dict[str, object]
 class MachineLayout:
     """One variable, of the `common_type` of all that meets in it."""
 
-    dtype: np.dtype | None = None  # of the run-time values
+    dtype: np.dtype = NOTHING  # of the run-time values
     lanes: int = 1
     known: type = bool  # the widest type among the known numbers
 
@@ -42,7 +42,7 @@ class MachineLayout:
             return MachineLayout(self.dtype, self.lanes, known)
         if not isinstance(thing, Value) or len({1, self.lanes, thing.lanes}) > 2:
             return None
-        dtypes = {thing.dtype, thing.dtype if self.dtype is None else self.dtype}
+        dtypes = {thing.dtype, self.dtype} - {NOTHING}
         if len(dtypes) > 1 and any(dtype.names for dtype in dtypes):
             return None
         floats = [dtype for dtype in dtypes if dtype.kind == "f"]
@@ -54,7 +54,7 @@ class MachineLayout:
         return self
 
     def variables(self) -> list[Variable]:
-        dtype = BOOL if self.dtype is None else self.dtype
+        dtype = BOOL if self.dtype == NOTHING else self.dtype
         if self.known is float and dtype.kind != "f":
             dtype = FLOAT32
         elif self.known is int and dtype == BOOL:
