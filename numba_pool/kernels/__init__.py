@@ -1,1 +1,1 @@
-"""Device code: the operators' kernels, and the windows that they share. It knows no back end."""
+"""Device code. The plain kernels here show each algorithm; `pool3d.py` is the first to read."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from .. import checks
 from ..checks import ArrayLike, Lengths
 from ..geometry.pooled import Geometry, mirrored, unpooled
-from ..kernels import avg_pool as kernels
+from ..kernels.tuned import avg_pool as kernels
 from ..runtime.calls import run
 from ..runtime.operation import Operation
 from ..runtime.planner import ArraySpec, Planner, scalar

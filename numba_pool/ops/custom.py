@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from .. import checks
 from ..checks import ArrayLike, Lengths
 from ..geometry.pooled import Geometry
-from ..kernels import custom
+from ..kernels.tuned import custom
 from ..lang import Const, Kernel
 from ..lang.meaning.snapshots import Snapshot
 from ..runtime.calls import run, spec_of

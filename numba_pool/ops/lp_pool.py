@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from .. import checks
 from ..checks import ArrayLike, Lengths
 from ..geometry.pooled import Geometry
-from ..kernels import lp_pool as kernels
+from ..kernels.tuned import lp_pool as kernels
 from ..runtime.calls import run
 from ..runtime.operation import Operation
 from ..runtime.planner import ArraySpec, Planner, scalar

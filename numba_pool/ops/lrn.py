@@ -12,7 +12,7 @@ from ..checks import ArrayLike
 from ..geometry.axes import Axis
 from ..geometry.layout import Layout
 from ..geometry.pooled import Geometry, mirrored, unpooled
-from ..kernels import lrn as kernels
+from ..kernels.tuned import lrn as kernels
 from ..runtime.calls import run
 from ..runtime.operation import Operation, Operator
 from ..runtime.planner import ArraySpec, Planner

@@ -10,7 +10,7 @@ import numpy as np
 from .. import checks
 from ..checks import ArrayLike, Lengths, Shape
 from ..geometry.pooled import Geometry
-from ..kernels import max_pool as kernels
+from ..kernels.tuned import max_pool as kernels
 from ..lang.machine import Buffer
 from ..runtime.calls import run
 from ..runtime.operation import Operation

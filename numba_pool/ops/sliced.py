@@ -11,7 +11,7 @@ from .. import checks
 from ..backends.base import Shape
 from ..backends.settings import settings
 from ..checks import ArrayLike
-from ..kernels.sliced import SLICE, SlicedBias, Storage, UsedLanes, restack
+from ..kernels.tuned.sliced import SLICE, SlicedBias, Storage, UsedLanes, restack
 from ..lang.machine import Buffer, Const, Extent
 from ..runtime.calls import run, spec_of
 from ..runtime.operation import Operation, Operator, Packed

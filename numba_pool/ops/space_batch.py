@@ -16,7 +16,7 @@ from ..checks import ArrayLike, Pairs, Shape
 from ..geometry.axes import Axis
 from ..geometry.layout import Layout
 from ..geometry.pooled import Geometry
-from ..kernels import space_batch as kernels
+from ..kernels.tuned import space_batch as kernels
 from ..lang.machine import Const, Extent
 from ..runtime.calls import run
 from ..runtime.devices import host_values

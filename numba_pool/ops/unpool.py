@@ -13,7 +13,7 @@ from .. import checks
 from ..backends.base import Array, Device
 from ..checks import ArrayLike
 from ..geometry.layout import Layout
-from ..kernels import copying, unpool
+from ..kernels.tuned import copying, unpool
 from ..lang.machine import Buffer, Const, Extent, TunedKernel
 from ..runtime.calls import run
 from ..runtime.copying import usable

@@ -12,7 +12,7 @@ from ..backends.base import Order, Shape
 from ..checks import ArrayLike, Lengths
 from ..geometry.axes import Axis
 from ..geometry.pooled import Geometry, unpooled
-from ..kernels import max_pool, volumes
+from ..kernels.tuned import max_pool, volumes
 from ..lang.machine import Buffer, Const
 from ..runtime.calls import run
 from ..runtime.operation import Operation, Operator

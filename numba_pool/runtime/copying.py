@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..backends.base import Array, Device, Order, Shape
-from ..kernels.copying import strided_copy
+from ..kernels.tuned.copying import strided_copy
 from ..lang.machine import Extent
 from .planner import ArraySpec, Planner
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ..kernels.exact import Exact, ExactSteps
+from ..kernels.tuned.exact import Exact, ExactSteps
 from ..lang import embedded
 from ..lang.machine import (
     Buffer,

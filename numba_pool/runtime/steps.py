@@ -12,7 +12,7 @@ import numpy as np
 
 from .. import checks
 from ..backends.base import Order
-from ..kernels.exact import Exact
+from ..kernels.tuned.exact import Exact
 from ..lang.embedded import snapshot_of_step
 from ..lang.machine import Buffer, Const
 from ..lang.meaning.snapshots import Snapshot

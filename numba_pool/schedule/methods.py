@@ -10,10 +10,10 @@ import numpy as np
 from .. import checks
 from ..geometry.axes import Axis
 from ..geometry.pooled import Geometry
-from ..kernels import avg_pool, lp_pool
-from ..kernels.windows.folding import Folding
-from ..kernels.windows.reductions import Divisor
-from ..kernels.windows.tiling import Tiling
+from ..kernels.tuned import avg_pool, lp_pool
+from ..kernels.tuned.windows.folding import Folding
+from ..kernels.tuned.windows.reductions import Divisor
+from ..kernels.tuned.windows.tiling import Tiling
 from ..lang.machine import Buffer, Const, Format, TunedKernel
 from ..runtime.planner import Planner, scalar
 from . import work_items

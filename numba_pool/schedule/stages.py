@@ -16,8 +16,8 @@ import numpy as np
 
 from ..geometry.axes import Axis, WholeAxis
 from ..geometry.pooled import Geometry, unpooled
-from ..kernels.windows.folding import Folding
-from ..kernels.windows.pool import Pool
+from ..kernels.tuned.windows.folding import Folding
+from ..kernels.tuned.windows.pool import Pool
 from ..lang.machine import Buffer, Const, Extent, clamp
 from ..runtime.planner import Planner
 from . import lane_counts, variants, work_items

@@ -8,10 +8,10 @@ from dataclasses import replace
 
 from ..geometry.axes import AdaptiveAxis, Axis
 from ..geometry.pooled import Geometry, unpooled
-from ..kernels.windows.gathering import Gather
-from ..kernels.windows.pool import Pool
-from ..kernels.windows.sliding import SlidingPool
-from ..kernels.windows.tiling import Tiling
+from ..kernels.tuned.windows.gathering import Gather
+from ..kernels.tuned.windows.pool import Pool
+from ..kernels.tuned.windows.sliding import SlidingPool
+from ..kernels.tuned.windows.tiling import Tiling
 from ..lang.machine import Buffer, Const, Extent, Number
 from ..runtime.planner import Planner
 from . import lane_counts

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..lang.machine import (
+from ...lang.machine import (
     Buffer,
     Extent,
     Number,

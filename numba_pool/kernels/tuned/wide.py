@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..lang.machine import (
+from ...lang.machine import (
     Number,
     Span,
     Value,

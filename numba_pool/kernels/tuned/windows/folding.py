@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ...lang.machine import Extent, Number, Span, Value, decode, minimum, quotient, where
+from ....lang.machine import Extent, Number, Span, Value, decode, minimum, quotient, where
 from .reductions import Reduction
 from .tiling import Tap
 

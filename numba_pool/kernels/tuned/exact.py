@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..lang.machine import Format, Number, Span, Value, cast, clamp, floor, where
+from ...lang.machine import Format, Number, Span, Value, cast, clamp, floor, where
 
 _MOST_TURNS = 2.0**20  # of 2**64. Even a float32 counts them exactly
 

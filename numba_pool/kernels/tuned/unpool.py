@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ..lang.machine import Buffer, Extent, Number, Value, cast, decode, kernel, loop, view
+from ...lang.machine import Buffer, Extent, Number, Value, cast, decode, kernel, loop, view
 
 
 @dataclass(frozen=True)

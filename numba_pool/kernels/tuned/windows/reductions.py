@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ...geometry.axes import Axis
-from ...lang.machine import (
+from ....geometry.axes import Axis
+from ....lang.machine import (
     Buffer,
     Number,
     Value,

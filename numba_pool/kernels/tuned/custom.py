@@ -8,19 +8,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..lang import KernelError, embedded
-from ..lang.errors import NotKnownError
-from ..lang.form.control import Variable
-from ..lang.form.nodes import BOOL, INT64
-from ..lang.machine import Buffer, Format, Number, Value, full, kernel
-from ..lang.meaning.arrays import element, offset_of
-from ..lang.meaning.dialect import Indexed
-from ..lang.meaning.kinds import element_kind
-from ..lang.meaning.numbers import Numeric, Unknown, select, truth_of, truth_value
-from ..lang.meaning.objects import Native
-from ..lang.meaning.snapshots import Snapshot
-from ..lang.meaning.tracing import call
-from ..lang.syntax.state import Inert
+from ...lang import KernelError, embedded
+from ...lang.errors import NotKnownError
+from ...lang.form.control import Variable
+from ...lang.form.nodes import BOOL, INT64
+from ...lang.machine import Buffer, Format, Number, Value, full, kernel
+from ...lang.meaning.arrays import element, offset_of
+from ...lang.meaning.dialect import Indexed
+from ...lang.meaning.kinds import element_kind
+from ...lang.meaning.numbers import Numeric, Unknown, select, truth_of, truth_value
+from ...lang.meaning.objects import Native
+from ...lang.meaning.snapshots import Snapshot
+from ...lang.meaning.tracing import call
+from ...lang.syntax.state import Inert
 from .exact import Exact, ExactSteps
 from .windows.pool import Pool, Window
 from .windows.tiling import Tap

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..lang.machine import (
+from ...lang.machine import (
     Buffer,
     Number,
     Value,

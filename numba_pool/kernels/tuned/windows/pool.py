@@ -7,8 +7,8 @@ import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from ...geometry.axes import Axis, AxisTap, ceil_div
-from ...lang.machine import (
+from ....geometry.axes import Axis, AxisTap, ceil_div
+from ....lang.machine import (
     Number,
     Span,
     Value,

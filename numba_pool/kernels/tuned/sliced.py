@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ..lang.machine import (
+from ...lang.machine import (
     Buffer,
     Extent,
     Number,

@@ -13,8 +13,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...geometry.axes import Axis, AxisTap, ceil_div
-from ...lang.machine import Number, Span, Value, combine_all, device, full, interleave, minimum
+from ....geometry.axes import Axis, AxisTap, ceil_div
+from ....lang.machine import Number, Span, Value, combine_all, device, full, interleave, minimum
 from .reductions import sum_of
 from .tiling import Stretch, Tap, Tiling
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from ...geometry.axes import Axis
-from ...lang.machine import Number, Value, decode, device, loop
+from ....geometry.axes import Axis
+from ....lang.machine import Number, Value, decode, device, loop
 from .tiling import Tiling
 
 Position = tuple[Number, ...]

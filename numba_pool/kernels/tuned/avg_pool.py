@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..lang.machine import (
+from ...lang.machine import (
     Buffer,
     Format,
     Number,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..lang.machine import Buffer, Extent, Span, Value, decode, kernel
+from ...lang.machine import Buffer, Extent, Span, Value, decode, kernel
 
 
 @kernel

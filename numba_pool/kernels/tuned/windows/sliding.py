@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from ...geometry.axes import AxisTap
-from ...lang.machine import Number, Value, clamp, combine_all, device, full, loop, minimum, where
+from ....geometry.axes import AxisTap
+from ....lang.machine import Number, Value, clamp, combine_all, device, full, loop, minimum, where
 from .pool import Pool, Window
 from .reductions import Reduction
 

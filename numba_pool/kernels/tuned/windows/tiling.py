@@ -12,8 +12,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ...geometry.axes import Axis, AxisTap
-from ...lang.machine import (
+from ....geometry.axes import Axis, AxisTap
+from ....lang.machine import (
     Extent,
     Number,
     Span,

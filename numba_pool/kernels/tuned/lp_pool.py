@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..lang.machine import (
+from ...lang.machine import (
     Buffer,
     Number,
     Span,

@@ -6,7 +6,7 @@ import itertools
 
 import numpy as np
 
-from ..lang.machine import Buffer, Value, any_lane, cast, full, isfinite, isnan, kernel, where
+from ...lang.machine import Buffer, Value, any_lane, cast, full, isfinite, isnan, kernel, where
 from .avg_pool import mean_of_huge
 from .windows.pool import Pool
 from .windows.reductions import sum_of
