@@ -1,5 +1,18 @@
 """Pooling and related operators, written once and run on SYCL devices, CPUs and CUDA GPUs."""
 
+from numba.core.types import (
+    bool_,
+    boolean,
+    double,
+    float32,
+    float64,
+    int32,
+    int64,
+    uint32,
+    uint64,
+    void,
+)
+
 from . import dask as dask
 from . import elementwise, kernel_api, lang
 from .backends import CompilerError, Device, DeviceUnavailableError, Event
@@ -42,7 +55,7 @@ from .schedule.tuner import tune
 
 __version__ = "0.1.0"
 
-__all__ = [
+__all__ = [  # noqa: RUF022
     "ArraySpec", "CompilerError", "Device", "DeviceUnavailableError", "Event", "KernelError",
     "NdRange", "Pool3DParams", "Prepared", "Quantization", "Queue", "Range", "SlicedTensor",
     "Tuning", "adaptive_avg_pool", "adaptive_avg_pool_grad", "adaptive_max_pool",
@@ -54,4 +67,7 @@ __all__ = [
     "max_pool3d_grad", "max_pool3d_grad_grad", "max_pool_grad", "max_pool_grad_grad", "max_unpool",
     "options", "parallel_for", "parallel_reduce", "prepare", "pyramid", "reshape", "space_to_batch",
     "to_device", "to_numpy", "to_sliced", "tune", "windowed_operator",
+    # Numba's types, which programs for numba-dpex import from it.
+    "bool_", "boolean", "double", "float32", "float64", "int32", "int64", "uint32", "uint64",
+    "void",
 ]  # fmt: skip

@@ -26,6 +26,7 @@ _NEEDS = {
     "test_dask.py": "distributed",
     "test_ptx.py": "numba_cuda",
     "test_jax.py": "jax",
+    "test_dpex.py": "numba_dpex",
     "test_arrays_on_disk.py": "distributed",
 }
 collect_ignore = [file for file, package in _NEEDS.items() if not find_spec(package)]

@@ -20,7 +20,17 @@ from numba_pool.runtime.plans import Plan
 X, Y = npl.ArraySpec((2, 8, 16, 64, 64)), npl.ArraySpec((2, 4, 8, 32, 64))
 BYTES, WINDOW = npl.ArraySpec((32, 64, 128), "u1"), ((3, 3, 3), 2, 1)
 STEPS = [elementwise.scale(0.1), elementwise.apply(lambda v: np.tanh(v) * 0.3), elementwise.relu()]
+
+
+@npl.windowed_operator
+@npl.kernel
+def count_positive(item, x, y, pool):
+    window = pool.window(item)
+    y[window] = sum(x[tap] > 0 for tap in window.taps())
+
+
 CALLS = [
+    partial(count_positive, X, *WINDOW),
     partial(npl.max_pool, X, *WINDOW, then=STEPS),
     partial(npl.max_pool, X, *WINDOW, return_indices=True, layout="channels_first"),
     partial(npl.max_pool_grad, X, Y, *WINDOW),

@@ -1,6 +1,8 @@
 """Dask arrays: the in-memory result, for any chunking."""
 
+import textwrap
 import threading
+from functools import partial
 
 import dask
 import dask.array as da
@@ -11,7 +13,7 @@ import zarr
 from distributed import Client, LocalCluster
 from hypothesis import given
 from hypothesis import strategies as st
-from support import assert_close, assert_equal, awkward, examples, random
+from support import assert_close, assert_equal, awkward, examples, python, random
 
 import numba_pool as npl
 from numba_pool import elementwise
@@ -154,3 +156,48 @@ def test_a_pyramid_from_zarr_to_zarr_on_worker_processes(tmp_path, monkeypatch):
     )
     for n, expected in enumerate(npl.pyramid(volume, 2, 2)):
         assert_equal(zarr.open(tmp_path / str(n))[...], expected)
+
+
+def test_a_graph_keeps_the_number_that_it_was_built_with():
+    x, lazy = da.ones((1, 4, 1), chunks=2), []
+    for k in (1, 2, 3):
+        lazy.append(npl.max_pool(x, (4,), then=elementwise.apply(lambda v: v * k)))  # noqa: B023
+    assert [result.item() for result in dask.compute(*lazy)] == [1, 2, 3]
+
+
+@pytest.mark.parametrize("size", [2, 100_000])
+@pytest.mark.parametrize("operator", [npl.global_avg_pool, partial(npl.avg_pool, window=(2,))])
+def test_masked_chunks_behind_a_plain_meta_are_refused(operator, size):
+    plain = da.from_array(np.tile([4.0, -999.0], size).reshape(1, -1, 1), (1, size // 2, 1))
+    x = plain.map_blocks(np.ma.masked_less, 0, meta=np.empty((0, 0, 0)))
+    with pytest.raises(TypeError, match="masked array"):
+        operator(x).compute()
+
+
+def test_a_scripts_own_operator_runs_on_worker_processes(tmp_path):
+    (tmp_path / "job.py").write_text(
+        textwrap.dedent("""
+            import dask.array as da, distributed, numpy as np, numba_pool as npl
+
+            class Level:
+                def exceeds(self, v):
+                    return v > LEVEL
+
+            @npl.windowed_operator
+            @npl.kernel
+            def count_positive(item, x, y, pool):
+                window, count = pool.window(item), 0
+                for tap in window.taps():
+                    if level.exceeds(x[tap]):
+                        count += 1
+                y[window] = count
+
+            if __name__ == "__main__":
+                LEVEL, level, x = 0, Level(), da.arange(-5.0, 3, chunks=3).reshape(1, 8, 1)
+                step = npl.elementwise.apply(lambda v: v + 10 if v else -1)
+                with distributed.Client(n_workers=1, dashboard_address=None):
+                    print(count_positive(x, (4,), then=step).compute().ravel().tolist())
+        """)
+    )
+    code = "import runpy; runpy.run_path('job.py', run_name='__main__')"
+    assert python(code, cwd=tmp_path) == "[-1.0, 12.0]"

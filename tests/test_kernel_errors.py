@@ -127,7 +127,7 @@ def test_each_axis_is_checked(run, either_way):
     def past_a_row(item, x):
         x[0, item.get_id(0)] = 1
 
-    with pytest.raises(IndexError, match="index 3 .* x, whose length along axis 1 is 3"):
+    with pytest.raises(IndexError, match=r"index 3 .* x, whose length along axis 1 is 3"):
         npl.call_kernel(past_a_row, npl.Range(4), x := run.put(np.zeros((2, 3), "f4")))
     assert not run.get(x)[1].any()
 

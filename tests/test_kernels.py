@@ -13,6 +13,7 @@ import numba_pool as npl
 from numba_pool.backends import cache
 from numba_pool.lang import Const, Span, decode
 from numba_pool.runtime import calls, plans
+from numba_pool.schedule import tuner
 
 GAIN = 2
 
@@ -134,13 +135,24 @@ def test_the_tuner_remembers_its_choice_and_changes_no_bit(
     monkeypatch.setattr(plans, "_tunings", {})
     x = run.put(random(shape))
     before = run.get(operator(x, *arguments)).tobytes()
+    monkeypatch.setattr(tuner, "_seconds", lambda plan, _: 1 if plan.tuning.lanes == 8 else 2)
     choice = npl.tune(operator, x, *arguments)
+    assert choice == npl.Tuning(lanes=8)
     plans._tunings.clear()  # as in a new process
     call = npl.prepare(operator, x, *arguments)
     assert call.plan_for(call.arrays([x]), (), ()).tuning == choice
-    for lanes in (2, 8, 64):
+    assert run.get(operator(x, *arguments)).tobytes() == before
+    for lanes in (2, 64):
         with npl.options(lanes=lanes):
             assert run.get(operator(x, *arguments)).tobytes() == before
+    calls.forget_plans()
+
+
+def test_the_tuner_times_real_calls(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_POOL_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(plans, "_tunings", {})
+    choice = npl.tune(npl.max_pool, run.put(random((2, 90, 3))), (2,))
+    assert list(plans._tunings.values()) == [choice]
     calls.forget_plans()
 
 

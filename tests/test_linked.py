@@ -119,3 +119,21 @@ def test_a_function_that_cannot_compile_shows_its_line():
 
     with pytest.raises(npl.KernelError, match=r'test_linked.py", line \d+\n +return v \+ len'):
         npl.max_pool(np.ones((1, 1, 1)), (1,), then=apply(unfit))
+
+
+def test_steps_on_integers_are_exact(run):
+    def result(dtype, x, *steps):
+        return run(npl.max_pool, np.array([[[x]]], dtype), (1,), then=steps).item()
+
+    def operand(number, dtype="i8"):
+        return run.put(np.array([[[number]]], dtype))
+
+    big, top = 720575940621039145, 2**63 - 1
+    assert result("i8", big, add(operand(1))) == big + 1
+    assert result("i8", big, scale(3), clamp(0, 3 * big - 1)) == 3 * big - 1
+    assert result("i8", big, apply(lambda v: v - 1)) == big - 1
+    assert result("i8", top, multiply(operand(2))) == top
+    assert result("i8", top, scale(2), add(operand(-top))) == top
+    assert result("u8", 2**64 - 1, add(operand(-2))) == 2**64 - 3
+    assert result("u8", 1, add(operand(-2))) == 0
+    assert result("i4", 7, add(operand(big)), add(operand(-big))) == 7

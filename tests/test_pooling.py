@@ -1,5 +1,9 @@
 """Windowed pooling against the float64 reference: random geometries, and each tuned variant."""
 
+import copy
+from dataclasses import replace
+from importlib import import_module
+
 import numpy as np
 import pytest
 import reference
@@ -88,7 +92,7 @@ def test_any_geometry(device, variant, check, case, layout, seed, counting):
 
 
 @pytest.mark.parametrize("check", CHECKS)
-@examples(4)
+@examples(12)
 @given(
     strategies.geometries(),
     strategies.layouts,
@@ -130,15 +134,80 @@ def test_each_tuned_variant(run_tuned, check, case):
     check(run_tuned, *TUNED[case], "f4")
 
 
+CHOICES = {
+    "channel lanes": {"unrolled", "channel lanes"},
+    "channel lanes with a tail": {"unrolled", "channel lanes"},
+    "column lanes": {"unrolled", "column lanes"},
+    "three channels in column lanes": {"unrolled", "column lanes"},
+    "sliding": {"sliding", "channel lanes"},
+    "sliding column lanes": {"sliding", "column lanes"},
+    "planes first": {"planes first"},
+    "long rows": {"row lanes"},
+    "folded": {"global"},
+}
+
+
+def choices_for(run, operator, *arguments, **keywords):
+    with run.options():
+        call = npl.prepare(operator, *arguments, **keywords)
+        arrays = call.arrays([run.put(a) for a in arguments if isinstance(a, np.ndarray)])
+        return set(call.plan_for(arrays, (), ()).choices)
+
+
+@pytest.mark.only_on("cpu", "sycl")
 @pytest.mark.parametrize("case", TUNED)
-def test_each_tuned_variant_has_the_plain_cpu_kernels_bits(run_tuned, case):
+def test_each_row_gets_the_variant_that_it_names(run_tuned, case):
     shape, geometry = TUNED[case]
-    for operator, x in (npl.max_pool, awkward(shape)), (npl.avg_pool, random(shape, "u1")):
-        if x.dtype.kind == "f":
-            x[x == 3] = -0.0
+    x = random(shape)
+    for operator in npl.max_pool, npl.avg_pool:
+        assert CHOICES[case] <= choices_for(run_tuned, operator, x, **geometry)
+    if special := {"sliding": "mirrored", "folded": "global"}.get(case):
+        grad = npl.avg_pool(x, **geometry)
+        assert special in choices_for(run_tuned, npl.avg_pool_grad, shape, grad, **geometry)
+
+
+@pytest.mark.parametrize("case", TUNED)
+def test_each_tuned_variant_against_the_plain_kernels(run_tuned, case):
+    def both(operator, *arguments):
         with npl.options(lanes=1):
-            expected = operator(x, **geometry)
-        assert run_tuned(operator, x, **geometry).tobytes() == expected.tobytes()
+            plain = operator(*arguments, **geometry)
+        return run_tuned(operator, *arguments, **geometry), plain
+
+    shape, geometry = TUNED[case]
+    x, smooth = awkward(shape), random(shape)
+    x[x == 3] = -0.0
+    for call in [npl.max_pool, x], [npl.max_pool_grad_grad, x, smooth]:
+        assert len({result.tobytes() for result in both(*call)}) == 1
+    assert_equal(*both(npl.avg_pool, random(shape, "u1")))
+    mean, grad = both(npl.avg_pool, smooth)
+    assert_close(mean, grad, 1)
+    assert_close(*both(npl.max_pool_grad, x, grad))
+    assert_close(*both(npl.avg_pool_grad, shape, grad))
+
+
+@pytest.fixture
+def run_as_gpu(run_tuned, monkeypatch):
+    """A GPU's schedules, executed by the CPU. The device is another one to the cache of plans."""
+    device = copy.copy(run_tuned.device)
+    device.is_gpu, device.vector_bytes = True, 16
+    device.target = replace(device.target, prefers_int32=True)
+    monkeypatch.setattr(import_module("numba_pool.backends.cpu"), "cpu", lambda: device)
+    return replace(run_tuned, device=device)
+
+
+@pytest.mark.only_on("cpu")
+@pytest.mark.parametrize("check", CHECKS)
+@pytest.mark.parametrize("case", TUNED)
+def test_each_gpu_schedule(run_as_gpu, check, case):
+    check(run_as_gpu, *TUNED[case], "f4")
+
+
+@pytest.mark.only_on("cpu")
+@pytest.mark.parametrize("check", CHECKS)
+@examples(4)
+@given(strategies.geometries(), strategies.layouts, strategies.floats, strategies.countings)
+def test_any_gpu_schedule(run_as_gpu, check, case, layout, dtype, counting):
+    check(run_as_gpu.using(layout), *case, dtype, 0, counting)
 
 
 @pytest.mark.parametrize("check", CHECKS)

@@ -1,6 +1,7 @@
 """The project as a whole: its imports, its packages, its manual and its notebooks."""
 
 import ast
+import graphlib
 import re
 import shutil
 import subprocess
@@ -12,9 +13,15 @@ import nbformat
 import pytest
 from support import ROOT, python
 
-MAY_IMPORT = {
-    "lang": set(),
-    "backends": {"lang"},
+FLOORS = [
+    "lang.errors", "lang.form", "lang.arguments", "lang.syntax", "lang.passes", "lang.plain",
+    "lang.meaning", "lang", "checks", "backends", "geometry", "kernels", "runtime", "elementwise",
+    "kernel_api", "schedule", "ops", "dask", "torch",
+]  # fmt: skip
+KEPT_APART = {"geometry": "backends", "kernels": "backends", "backends": "checks"}
+MODULES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in (ROOT / "numba_pool").rglob("*.py")
 }
 
 
@@ -28,13 +35,33 @@ def imports_of(path):
             yield from (f"{module}.{alias.name}" for alias in node.names)
 
 
-@pytest.mark.parametrize("layer", MAY_IMPORT)
-def test_imports_run_one_way(layer):
-    paths = list((ROOT / "numba_pool" / layer).rglob("*.py"))
-    assert paths
-    for path in paths:
-        used = {name.split(".")[1] for name in imports_of(path) if name.startswith("numba_pool.")}
-        assert used <= MAY_IMPORT[layer] | {layer}, path
+def own_imports(module):
+    for name in imports_of(MODULES[module]):
+        name = name if name in MODULES else name.rpartition(".")[0]
+        if name in MODULES and not f"{module}.".startswith(f"{name}."):
+            yield name
+
+
+def floor_of(module):
+    return next((it for it in FLOORS if f"{module}.".startswith(f"numba_pool.{it}.")), None)
+
+
+def test_each_floor_imports_only_from_those_below():
+    assert {name for name in MODULES if not floor_of(name)} == {"numba_pool", "numba_pool.__main__"}
+    for module in filter(floor_of, MODULES):
+        own = floor_of(module)
+        for used in map(floor_of, own_imports(module)):
+            assert FLOORS.index(used) <= FLOORS.index(own) and used != KEPT_APART.get(own), module
+
+
+def test_the_runtime_knows_no_operator():
+    used = {name for it in MODULES if floor_of(it) == "runtime" for name in own_imports(it)}
+    kernels = {name.rpartition(".")[2] for name in used if floor_of(name) == "kernels"}
+    assert kernels == {"copying", "exact", "reduction"}
+
+
+def test_no_imports_form_a_circle():
+    graphlib.TopologicalSorter({module: set(own_imports(module)) for module in MODULES}).prepare()
 
 
 def test_the_report_names_each_device_or_how_to_get_it(device):

@@ -1,4 +1,4 @@
-"""What a function reads from around it is taken when it is launched or prepared, and never later."""
+"""What a function reads from around it is taken at its launch or preparation, and never later."""
 
 import gc
 import weakref

@@ -15,7 +15,8 @@ def count_groups(item, x, counts, own):
     first = group.get_group_id(0) * GROUP * EACH
     for i in range(first + me, min(first + GROUP * EACH, x.shape[0]), GROUP):
         b = min(int(x[i] * bins), bins - 1)
-        kapi.AtomicRef(own, b, address_space=kapi.AddressSpace.LOCAL).fetch_add(1)
+        count = kapi.AtomicRef(own, b, address_space=kapi.AddressSpace.LOCAL)
+        count.fetch_add(own.dtype.type(1))
     kapi.group_barrier(group)
     for b in range(me, bins, GROUP):
         kapi.AtomicRef(counts, b).fetch_add(own[b])

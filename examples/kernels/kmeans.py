@@ -21,7 +21,7 @@ def join_nearest(item, points, centres, labels, sums, counts):
         if distance < least:
             nearest, least = c, distance
     labels[i] = nearest
-    kapi.AtomicRef(counts, nearest).fetch_add(1)
+    kapi.AtomicRef(counts, nearest).fetch_add(counts.dtype.type(1))
     for d in range(points.shape[1]):
         kapi.AtomicRef(sums[nearest], d).fetch_add(points[i, d])
 

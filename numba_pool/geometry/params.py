@@ -40,7 +40,7 @@ class Pool3DParams:
     pad_planes: int
     pad_rows: int
     pad_cols: int
-    pad_after: tuple[int, ...] | None = None
+    pad_after: tuple[int, ...] = None  # type: ignore[assignment]  # then it is worked out
     dilation: tuple[int, ...] = (1, 1, 1)
     ceil_mode: bool = False
     layout: str | None = field(default=None, compare=False)  # for calls that name none
@@ -90,7 +90,8 @@ class Pool3DParams:
             for group, attribute in _GROUPS.items()
             for name, axis in zip(_AXES, axes, strict=True)
         }
-        return cls(
+        params = object.__new__(cls)
+        vars(params).update(
             depth=geometry.channels,
             batch=geometry.batch,
             **numbers,
@@ -99,6 +100,7 @@ class Pool3DParams:
             ceil_mode=any(axis.ceil_mode for axis in axes),
             layout=layout,
         )
+        return params
 
     def _of(self, group: str) -> tuple[int, ...]:
         return tuple(getattr(self, f"{group}_{axis}") for axis in _AXES)
@@ -108,7 +110,7 @@ class Pool3DParams:
         return tuple(max((o - 1) * s + (k - 1) * d + 1 - n - p, 0) for n, k, s, o, p, d in numbers)
 
     def axes(self) -> tuple[Axis, ...]:
-        padding = list(zip(self._of("pad"), self.pad_after or (), strict=True))
+        padding = list(zip(self._of("pad"), self.pad_after, strict=True))
         sizes, windows, strides = map(self._of, ("in", "window", "stride"))
         return pooled_axes(sizes, windows, strides, padding, self.dilation, self.ceil_mode)
 

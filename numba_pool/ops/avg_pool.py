@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from .. import checks
 from ..checks import ArrayLike, Lengths
 from ..geometry.pooled import Geometry, mirrored, unpooled
+from ..kernels import pool3d
 from ..kernels.tuned import avg_pool as kernels
 from ..runtime.calls import run
 from ..runtime.operation import Operation
 from ..runtime.planner import ArraySpec, Planner, scalar
 from ..runtime.steps import Steps
-from ..schedule import variants, work_items
+from ..schedule import plain, variants, work_items
 from ..schedule.methods import Counting, Spread, mean_of
 from ..schedule.stages import reads_of, reduce_windows
 from .quantization import Quantization, quantizations, quantized, requantized
@@ -79,6 +80,8 @@ class AvgPool(Pooling):
         quant, out_quant = quantizations(x.dtype, self.quant, self.out_quant)
 
         def schedule(planner: Planner, geometry: Geometry) -> None:
+            if planner.inputs[0].format.is_float and variants.runs_plainly(planner, geometry):
+                return _plainly(planner, pool3d.avg_pool3d, geometry, counting)
             x = quantized(planner.inputs[0], quant)
             y = requantized(planner.results[0], quant, out_quant)
             reduce_windows(planner, geometry, mean_of(x, counting), x, y)
@@ -140,6 +143,8 @@ class AvgPoolGrad(Pooling):
         checks.matches("grad", grad, ArraySpec(placed.out_shape, x.dtype), "the pooled input_shape")
 
         def schedule(planner: Planner, geometry: Geometry) -> None:
+            if variants.runs_plainly(planner, geometry):
+                return _plainly(planner, pool3d.avg_pool3d_grad, geometry, counting)
             geometry, (grad,), (dx,) = geometry.simplified(), planner.inputs, planner.results
             variant = variants.choose(planner, geometry, dx, variants.GLOBAL, variants.MIRRORED)
             if variant is variants.GLOBAL:
@@ -152,6 +157,13 @@ class AvgPoolGrad(Pooling):
             planner.launch(kernels.avg_pool_grad, items, *arguments, reads=reads_of(geometry))
 
         return placed.operation([x], schedule)
+
+
+def _plainly(
+    planner: Planner, kernel: Callable[..., None], geometry: Geometry, counting: Counting
+) -> None:
+    options = counting.include_pad, counting.override or 0
+    plain.launch(planner, kernel, plain.params_of(geometry), *options)
 
 
 def _spread_over_images(planner: Planner, geometry: Geometry, counting: Counting) -> None:

@@ -12,11 +12,13 @@ from ..checks import ArrayLike
 from ..geometry.axes import Axis
 from ..geometry.layout import Layout
 from ..geometry.pooled import Geometry, mirrored, unpooled
+from ..kernels import lrn
 from ..kernels.tuned import lrn as kernels
 from ..runtime.calls import run
 from ..runtime.operation import Operation, Operator
 from ..runtime.planner import ArraySpec, Planner
 from ..runtime.steps import Steps
+from ..schedule import plain, variants
 from ..schedule.stages import reads_of, reducing, slabs
 
 _SPATIAL_AXES = {"cross_map": 0, "in_map_1d": 1, "in_map_2d": 2}
@@ -71,7 +73,14 @@ class _Normalization:
         axes = tuple(self.windows.get(axis) or unpooled(self.x.shape[axis]) for axis in order)
         return Geometry(1, axes, 1).simplified()
 
-    def operation(self, schedule: Callable[[Planner], None]) -> Operation:
+    def operation(self, kernel: Callable[..., None], tuned: Callable[[Planner], None]) -> Operation:
+        def schedule(planner: Planner) -> None:
+            formula = lrn.Formula(*self.numbers)
+            has_room = self.x.dtype.itemsize < 8 and planner.device.target.has_float64
+            if not (has_room and formula.is_modest and variants.runs_plainly(planner)):
+                return tuned(planner)
+            plain.launch(planner, kernel, plain.params_of(self.geometry(planner.order)), formula)
+
         return Operation(
             (self.x,), schedule, self.layout.orders, self.layout.channel_axis, self.windows
         )
@@ -127,7 +136,7 @@ class Lrn(_Options):
                 kernels.local_response_norm, items, *arguments, reads=4 * reads_of(geometry)
             )
 
-        return normalization.operation(schedule)
+        return normalization.operation(lrn.local_response_norm, schedule)
 
 
 class LrnGrad(_Options):
@@ -153,4 +162,4 @@ class LrnGrad(_Options):
                     kernels.local_response_norm_grad, share(items), *arguments, reads=reads
                 )
 
-        return normalization.operation(schedule)
+        return normalization.operation(lrn.local_response_norm_grad, schedule)

@@ -10,12 +10,13 @@ import numpy as np
 from .. import checks
 from ..checks import ArrayLike, Lengths
 from ..geometry.pooled import Geometry
+from ..kernels import pool3d
 from ..kernels.tuned import max_pool as kernels
 from ..runtime.calls import run
 from ..runtime.operation import Operation
 from ..runtime.planner import ArraySpec, Planner
 from ..runtime.steps import Steps
-from ..schedule import work_items
+from ..schedule import plain, variants, work_items
 from ..schedule.methods import Extreme
 from ..schedule.stages import reads_of, reduce_windows
 from .quantization import Quantization, quantizations, quantized, requantized
@@ -77,6 +78,9 @@ class MaxPool(Pooling):
             results.append(ArraySpec(placed.out_shape, np.int64))
 
         def schedule(planner: Planner, geometry: Geometry) -> None:
+            has_plain_kernel = planner.inputs[0].format.is_float and len(results) == 1
+            if has_plain_kernel and variants.runs_plainly(planner, geometry):
+                return plain.launch(planner, pool3d.max_pool3d, plain.params_of(geometry))
             (x,), y = planner.inputs, requantized(planner.results[0], quant, out_quant)
             x = quantized(x, quant) if y.format.scale else x
             if len(results) == 1:

@@ -10,12 +10,13 @@ import numpy as np
 from .. import checks
 from ..checks import ArrayLike, Lengths, Shape
 from ..geometry.pooled import Geometry
+from ..kernels import pool3d
 from ..kernels.tuned import max_pool as kernels
 from ..lang.machine import Buffer
 from ..runtime.calls import run
 from ..runtime.operation import Operation
 from ..runtime.planner import ArraySpec, Planner
-from ..schedule import work_items
+from ..schedule import plain, variants, work_items
 from ..schedule.stages import reads_of
 from .windows import Padding, Pooling, Regular, Regular3D, Window3D
 
@@ -61,6 +62,8 @@ class MaxPoolGrad(Pooling):
         checks.matches("grad", grad, ArraySpec(placed.out_shape, x.dtype), "the pooled x")
 
         def schedule(planner: Planner, geometry: Geometry) -> None:
+            if variants.runs_plainly(planner, geometry):
+                return plain.launch(planner, pool3d.max_pool3d_grad, plain.params_of(geometry))
             geometry, (x, grad), (dx,) = geometry.simplified(), planner.inputs, planner.results
             winners = planner.scratch(geometry.outputs, _tap_number_dtype(geometry.taps))
             _find_winners(planner, geometry, x, None, winners)
@@ -110,6 +113,8 @@ class MaxPoolGradGrad(Pooling):
         checks.matches("grad_grad", grad_grad, x, "x")
 
         def schedule(planner: Planner, geometry: Geometry) -> None:
+            if variants.runs_plainly(planner, geometry):
+                return plain.launch(planner, pool3d.max_pool3d_grad_grad, plain.params_of(geometry))
             geometry, (x, grad_grad), (y,) = geometry.simplified(), planner.inputs, planner.results
             pool, items = work_items.over_windows(planner, geometry, x)
             arguments = x, grad_grad, y, pool

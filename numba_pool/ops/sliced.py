@@ -11,12 +11,15 @@ from .. import checks
 from ..backends.base import Shape
 from ..backends.settings import settings
 from ..checks import ArrayLike
-from ..kernels.tuned.sliced import SLICE, SlicedBias, Storage, UsedLanes, restack
+from ..kernels import sliced
+from ..kernels.sliced import SLICE
+from ..kernels.tuned.sliced import SlicedBias, Storage, UsedLanes, restack
 from ..lang.machine import Buffer, Const, Extent
 from ..runtime.calls import run, spec_of
 from ..runtime.operation import Operation, Operator, Packed
 from ..runtime.planner import ArraySpec, Planner
 from ..runtime.steps import Step, Steps, steps_of
+from ..schedule import plain, variants
 
 
 def _storage_shape(shape: Shape) -> Shape:
@@ -133,6 +136,10 @@ class Restack(Operator):
         result = ArraySpec(_storage_shape(new) if new else target, x.dtype)
 
         def schedule(planner: Planner) -> None:
+            if variants.runs_plainly(planner):
+                sides = (source, bool(old)), (target, bool(new))
+                both = [sliced.Storage(n, h * w, c, is_sliced) for (n, h, w, c), is_sliced in sides]
+                return plain.launch(planner, sliced.restack, *both, as_bits=True)
             lanes = 1 if planner.is_plain else SLICE
             groups = -(-target[3] // SLICE) * SLICE // lanes if new else -(-target[3] // lanes)
             is_aligned = source[3] % SLICE == target[3] % SLICE == 0

@@ -16,6 +16,7 @@ from ..checks import ArrayLike, Pairs, Shape
 from ..geometry.axes import Axis
 from ..geometry.layout import Layout
 from ..geometry.pooled import Geometry
+from ..kernels import space_batch
 from ..kernels.tuned import space_batch as kernels
 from ..lang.machine import Const, Extent
 from ..runtime.calls import run
@@ -23,7 +24,7 @@ from ..runtime.devices import host_values
 from ..runtime.operation import Operation, Operator
 from ..runtime.planner import ArraySpec, Planner
 from ..runtime.steps import Steps
-from ..schedule import work_items
+from ..schedule import plain, variants, work_items
 from .quantization import Quantization, quantizations, quantized
 
 
@@ -104,6 +105,11 @@ def _geometry(planner: Planner, layout: Layout, axes: tuple[Axis, ...]) -> Geome
     return replace(geometry, channels=geometry.channels * words)
 
 
+def _plain_blocks(geometry: Geometry) -> space_batch.Blocks:
+    numbers = zip(*[(a.size, a.window, a.before, a.out) for a in geometry.axes], strict=True)
+    return space_batch.Blocks(geometry.batch, geometry.channels, *numbers)
+
+
 def _pad_element(pad_value: object, dtype: np.dtype, quant: Quantization | None) -> np.ndarray:
     pad_value = checks.unboxed(pad_value)
     if not isinstance(pad_value, (numbers.Number, str, bytes)):
@@ -159,6 +165,9 @@ class SpaceToBatch(Operator):
             (y,) = planner.results
             geometry = _geometry(planner, layout, tuple(axes))
             words = tuple(element.view(f"u{x.format.storage.itemsize}"))
+            if x.size and variants.runs_plainly(planner):
+                arguments = _plain_blocks(geometry), words
+                return plain.launch(planner, space_batch.space_to_batch, *arguments, as_bits=True)
             if y.then:
                 x, y = quantized(x, quant), quantized(y, quant)
             if not x.size:  # all is padding. Taps in it still read, and so need some memory.
@@ -210,6 +219,9 @@ class BatchToSpace(Operator):
         def schedule(planner: Planner) -> None:
             (x,), (y,) = planner.inputs, planner.results
             geometry = _geometry(planner, replace(layout, batch=batch), tuple(axes))
+            if variants.runs_plainly(planner):
+                blocks = _plain_blocks(geometry)
+                return plain.launch(planner, space_batch.batch_to_space, blocks, as_bits=True)
             gather, items = work_items.over_inputs(planner, geometry, x)
             planner.launch(kernels.batch_to_space, items, x, y, gather, geometry.outputs)
 

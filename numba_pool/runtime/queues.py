@@ -8,10 +8,10 @@ from typing import Any
 from .. import checks
 from ..backends import Device, Event, wrap
 from ..backends.settings import settings
-from ..lang import Kernel, KernelError
+from ..lang import Kernel, KernelError, kernel
 from ..lang.compiling import Traced
 from ..lang.programs import Space
-from .devices import place_of
+from .devices import options, place_of
 from .interpreting import interpret
 from .launching import UserLaunch
 from .ranges import NdRange, Range, size_of
@@ -143,6 +143,15 @@ def call_kernel_async(
     _submit(launch, dependent_events)
     event = launch.device.mark(launch.arrays[0].queue)
     return (event.native,) * 2 if launch.device.backend == "sycl" else (event, event)
+
+
+def call_as_python(
+    kernel_fn: Kernel | Callable[..., None], index_range: Range | NdRange, *kernel_args: Any
+) -> None:
+    """`call_kernel` under `options(interpret=True)`, which also takes a bare function."""
+    with options(interpret=True):
+        marked = kernel_fn if isinstance(kernel_fn, Kernel) else kernel(kernel_fn)
+        call_kernel(marked, index_range, *kernel_args)
 
 
 def _inspect(kernel: Kernel, items: object, *arguments: object) -> str:

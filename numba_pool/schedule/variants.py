@@ -25,9 +25,9 @@ class Variant:
     is_general: bool = False
 
 
-def _has_plain_kernel(planner: Planner, geometry: Geometry, x: Buffer) -> bool:
-    is_regular = len(geometry.axes) <= 3 and all(type(axis) is Axis for axis in geometry.axes)
-    return planner.is_plain and is_regular
+def _has_plain_kernel(planner: Planner, geometry: Geometry | None, *_: object) -> bool:
+    is_regular = geometry is None or all(type(axis) is Axis for axis in geometry.axes)
+    return planner.is_plain and is_regular and not planner.results[0].then
 
 
 def _is_at_stride_one(planner: Planner, geometry: Geometry, x: Buffer) -> bool:
@@ -45,7 +45,7 @@ def _slides(planner: Planner, geometry: Geometry, x: Buffer) -> bool:
 
 
 VARIANTS = (
-    # With `lanes=1`: one work-item for each output, in the plainest kernel that the operator has.
+    # With `lanes=1`: one work-item for each output, in the plain kernel or else the tuned one.
     PLAIN := Variant("plain", _has_plain_kernel),
     ONE_LANE := Variant("one lane", lambda planner, *_: planner.is_plain, is_general=True),
     # For a small array: one kernel serves every window, so nothing more is compiled.
@@ -69,3 +69,10 @@ def choose(planner: Planner, geometry: Geometry, x: Buffer, *offered: Variant) -
     chosen = next(variant for variant in candidates if variant.applies(planner, geometry, x))
     planner.choices.append(chosen.name)
     return chosen
+
+
+def runs_plainly(planner: Planner, geometry: Geometry | None = None) -> bool:
+    """For an operator that has a plain kernel, which heads the list."""
+    if applies := _has_plain_kernel(planner, geometry):
+        planner.choices.append(PLAIN.name)
+    return applies

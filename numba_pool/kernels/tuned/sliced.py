@@ -17,8 +17,7 @@ from ...lang.machine import (
     quotient,
     where,
 )
-
-SLICE = 4
+from ..sliced import SLICE
 
 
 @dataclass(frozen=True)

@@ -90,6 +90,8 @@ def element(bits: Value, dtype: np.dtype, kind: Kind) -> Numeric:
 def bits_of(number: Numeric, dtype: np.dtype) -> Value:
     """Undo `element`, as NumPy stores a number, but that integers wrap."""
     form, kind = Format(dtype.name), numpy_kind(dtype)
+    if form.is_half and not isinstance(number, Unknown):  # devices differ in the bits of a NaN
+        return cast(int(convert(number, kind).view("u2")), form.storage)
     if kind.is_float:
         return form.encode(float_of(number, kind))
     value = truth_of(number) if kind.is_bool else int_of(convert(number, INT)).bits

@@ -67,7 +67,7 @@ class Outside(Inert):
     """Stands for an object that was there before the kernel."""
 
     def __init__(self, number: int, thing: object) -> None:
-        self.number, self.kind = number, type(thing)
+        self.number, self.kind, self.code_digest = number, type(thing), b""
 
     def _refuse(self, *others: object) -> NoReturn:
         raise KernelError(f"a {self.kind.__name__} from outside the kernel cannot be used so")
@@ -81,7 +81,7 @@ class OutsideFunction(Outside):
         super().__init__(number, function)
         self.code, self.definition = function.__code__, definition_of(function)
         self.__name__, self.home = function.__name__, home_of(function)
-        self.__module__ = "outside"
+        self.__module__, self.code_digest = "outside", digest(self.code)
 
     def __call__(self, *arguments: object, **keywords: object) -> object:
         return flow().call(self, arguments, keywords)
@@ -195,7 +195,7 @@ class Snapshot(Fixed, Inert):
     def _token(self, frozen: Any) -> Hashable:
         """The same in another process."""
         if isinstance(frozen, Outside):
-            return frozen.number, self._token(frozen.kind), digest(getattr(frozen, "code", None))
+            return frozen.number, self._token(frozen.kind), frozen.code_digest
         if (parts := _parts(frozen)) is not None:
             return self._token(type(frozen)), *map(self._token, parts)
         if is_library(frozen):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -18,6 +18,14 @@ _UPDATES = {
     "min": lambda old, x: x if x < old or old != old else old,
     "max": lambda old, x: x if x > old or old != old else old,
 }  # fmt: skip
+
+
+class Array(Protocol):
+    """What a kernel's array argument is, for annotations."""
+
+    def __getitem__(self, key: Any, /) -> Any: ...
+
+    def __setitem__(self, key: Any, value: Any, /) -> None: ...
 
 
 def _at_line(message: str) -> str:
