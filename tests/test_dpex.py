@@ -10,7 +10,7 @@ from support import ROOT, python
 
 pytestmark = pytest.mark.only_on("sycl")
 THEIRS = Path(find_spec("numba_dpex").origin).parent / "examples/kernel"
-LEFT_OUT = {"kernel_specialization"}  # it imports numba-dpex's internal types
+LEFT_OUT = {"kernel_specialization", "pipelining"}  # one needs internal types, the other minutes
 ENVIRONMENT = {"LD_LIBRARY_PATH": f"{sys.prefix}/lib", "PYTHONPATH": f"{ROOT / 'tests'}"}
 
 
@@ -37,4 +37,4 @@ def test_numba_dpexs_examples_run_here(tmp_path):
             runpy.run_path(path, run_name="__main__")
         print(len(paths), "numba_dpex" in sys.modules)
     """
-    assert python(code, tmp_path, cwd=ROOT, **ENVIRONMENT).endswith("13 False")
+    assert python(code, tmp_path, cwd=ROOT, **ENVIRONMENT).endswith("12 False")

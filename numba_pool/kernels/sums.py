@@ -20,7 +20,7 @@ def plus(running: Sum, term: float) -> Sum:
     if scale == 1 and math.isinf((abs(total) + abs(term)) * 2):
         total, excess, scale = total * _SHRINK, excess * _SHRINK, _SHRINK  # type: ignore[assignment]
     step = term * scale - excess
-    if math.isfinite(total + step):
+    if abs(total + step) < math.inf:
         excess = (total + step - total) - step
     return total + step, excess, scale
 
