@@ -1,24 +1,31 @@
 """Every built-in kernel, traced for any device, without running it."""
 
 import importlib
+import math
 import pkgutil
 from functools import partial
 
+import example_kernels
 import numpy as np
 
 import numba_pool as npl
 from numba_pool import elementwise, kernels
+from numba_pool import kernel_api as kapi
 from numba_pool.backends.base import Array, dense_strides
 from numba_pool.backends.settings import settings
 from numba_pool.lang.compiling import trace_kernel
 from numba_pool.lang.machine import TunedKernel
+from numba_pool.lang.meaning.snapshots import Snapshot
+from numba_pool.lang.programs import Program
 from numba_pool.ops import unpool
 from numba_pool.runtime import copying
+from numba_pool.runtime.launching import UserLaunch
 from numba_pool.runtime.planner import Planner
 from numba_pool.runtime.plans import Plan
 
 X, Y = npl.ArraySpec((2, 8, 16, 64, 64)), npl.ArraySpec((2, 4, 8, 32, 64))
 BYTES, WINDOW = npl.ArraySpec((32, 64, 128), "u1"), ((3, 3, 3), 2, 1)
+TABLE = np.arange(3, dtype="f4")
 STEPS = [elementwise.scale(0.1), elementwise.apply(lambda v: np.tanh(v) * 0.3), elementwise.relu()]
 
 
@@ -93,3 +100,36 @@ def traced(device, monkeypatch, calls=None):
     return [
         (signature.kernel, trace_kernel(signature).module) for signature in dict.fromkeys(found)
     ]
+
+
+@npl.kernel
+def of_every_kind(item, x, whole, shared):
+    """What the examples leave out."""
+    i, group = item.get_global_id(0), item.get_group()
+    assert x[i] >= 0, f"{x[i]} is negative"
+    print(i, x[i])
+    shared[i % 4] = math.erf(x[i]) + math.tanh(x[i]) ** x[i] % 3 + TABLE[whole[i]]
+    x[i] = kapi.inclusive_scan_over_group(group, shared[0], "max")
+    kapi.atomic_fence(kapi.MemoryOrder.ACQ_REL, kapi.MemoryScope.DEVICE)
+    kapi.AtomicRef(x, 0).fetch_min(x[i])
+    kapi.AtomicRef(whole, 0).compare_exchange(whole[1:], i // whole[i])
+
+
+def of_users(target, monkeypatch):
+    """The modules of the example kernels, as their launches on the CPU would be on a target."""
+
+    def bind(launch, *others):
+        snapshot = Snapshot([launch.kernel.function, *launch.functions])
+        for sizes in launch.sizes(), None:
+            signature = Program(snapshot, True, None, sizes).signature(target, launch)
+            found[launch.kernel.function.__name__, sizes is None] = trace_kernel(signature).module
+        return on_the_cpu(launch, *others)
+
+    found, on_the_cpu, x = {}, UserLaunch.bind, np.ones(4, "f4")
+    monkeypatch.setattr(UserLaunch, "bind", bind)
+    for check in example_kernels.CHECKS:
+        example_kernels.run(check, np.asarray, np.asarray)
+    items, shared = npl.NdRange((4,), (4,)), kapi.LocalAccessor(4, "f4")
+    npl.call_kernel(npl.kernel(of_every_kind.function), items, x, np.ones(4, "i4"), shared)
+    npl.parallel_reduce(npl.kernel(lambda i, x: x[i]), 4, x)
+    return list(found.items())

@@ -24,6 +24,11 @@ def test_every_kernel_compiles(monkeypatch, lanes):
         assert ".entry kernel" in ptx and "atom." not in ptx, kernel
 
 
+def test_users_kernels_compile(monkeypatch):
+    for name, module in kernel_zoo.of_users(Hopper.target, monkeypatch):
+        assert compiler.to_cubin(module, (9, 0)), name
+
+
 @pytest.mark.parametrize("dtype", ["f4", "f2", "u1"])
 @pytest.mark.parametrize("layout", ["channels_last", "channels_first"])
 def test_accesses_take_16_bytes(monkeypatch, layout, dtype):

@@ -16,7 +16,10 @@ from .cuda.arrays import CupyArray, NumbaArray, is_numbas
 from .dlpack import DlpackArray
 from .sycl import runtime, sycl_devices
 
-__all__ = ["FINDERS", "Array", "CompilerError", "Device", "DeviceUnavailableError", "Event", "wrap"]
+__all__ = [
+    "FINDERS", "WRAPPERS", "Array", "CompilerError", "Device", "DeviceUnavailableError", "Event",
+    "wrap",
+]  # fmt: skip
 
 runtime.prepare()
 
@@ -27,7 +30,8 @@ FINDERS: dict[str, Callable[[], list[Any]]] = {
 }
 """For each back end: a function that lists its devices, or raises DeviceUnavailableError."""
 
-_wrappers: dict[type, Callable[[Any], Array]] = {np.ndarray: NumpyArray}
+WRAPPERS: dict[type, Callable[[Any], Array]] = {np.ndarray: NumpyArray}
+"""By the types that have been met, and whose every instance is an array."""
 
 
 def _wrapper_for(thing: Any) -> Callable[[Any], Array]:
@@ -56,11 +60,11 @@ def _wrapper_for(thing: Any) -> Callable[[Any], Array]:
 
 def wrap(thing: Any, name: str) -> Array:
     """See an argument as an array, without copying it if it is one."""
-    wrapper = _wrappers.get(type(thing))
+    wrapper = WRAPPERS.get(type(thing))
     if wrapper is None:
         wrapper = _wrapper_for(thing)
-        if wrapper not in (from_host, NumbaArray, DlpackArray):  # those depend on the object
-            _wrappers[type(thing)] = wrapper
+        if wrapper not in (from_host, NumbaArray, DlpackArray) or is_numbas(thing):
+            WRAPPERS[type(thing)] = wrapper
     try:
         return wrapper(thing)
     except (TypeError, ValueError) as error:

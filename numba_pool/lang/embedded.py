@@ -16,8 +16,8 @@ from .form.control import Variable
 from .form.nodes import BOOL, FLOAT32, FLOAT64, INT64
 from .form.target import Target, targeting
 from .form.trace import Trace, recording
-from .form.values import Number, Value, cast, is_known, record, where
-from .meaning.integers import LEAST, MOST_WIDE, Int, resized
+from .form.values import Number, Value, cast, is_known, record, resized, where
+from .meaning.integers import LEAST, MOST_WIDE, Int
 from .meaning.kinds import numpy_kind
 from .meaning.numbers import Numeric, Scalar, cases, float_of, int_of, integer, kind_of, main_kind
 from .meaning.snapshots import Recent, Snapshot

@@ -6,7 +6,7 @@ import functools
 import math
 import struct
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +28,8 @@ from .meaning.numbers import Numeric, Scalar, cases, int_of, integer, kind_of
 from .meaning.snapshots import Snapshot, is_kept
 from .meaning.tracing import call, seal, trace_users
 from .passes.items import run_items
+from .passes.pruning import prune
+from .passes.specializing import Findings, Survey
 from .plain.items import item_at
 from .plain.memory import LocalAccessor
 from .syntax.patterns import Names
@@ -101,7 +103,14 @@ class Passing:
             forms.append(flatten(argument, self._passed))
         self.form: Form = space, *forms
 
-    def packed(self, dtypes: tuple[np.dtype, ...]) -> bytes:
+    def sizes(self) -> Sizes:
+        integers = [int(n) if isinstance(n, (int, np.integer)) else 0 for n in self.scalars]
+        return Sizes(
+            (0, 0, 0, *integers), (*self.scalars[: self.form[0].ndim], *self.form[0].group)
+        )
+
+    def packed(self, signature: Signature) -> bytes:
+        dtypes = signature.scalars[3:-3]
         if FLOAT32 not in dtypes:
             return packer(dtypes).pack(*self.scalars)
         with np.errstate(over="ignore"):
@@ -169,14 +178,32 @@ def packer(dtypes: tuple[np.dtype, ...]) -> struct.Struct:
 
 
 @dataclass(frozen=True)
+class Sizes:
+    """The numbers of a launch that decide its `Findings`."""
+
+    scalars: tuple[int, ...]  # all of the signature's, but with 0 for each float
+    lengths: tuple[int, ...]  # of the range, and then of a work-group
+
+    def findings(self, survey: Survey) -> tuple[Findings, int]:
+        return survey.findings(self.scalars, self.lengths)
+
+
+def row_scalars(row: int) -> bytes:
+    """The last of a launch's: how long the rows of a linear range are."""
+    extent = Extent.of(row)
+    return struct.pack("<3q", row, extent.multiplier, extent.shift)
+
+
+@dataclass(frozen=True)
 class Program:
     snapshot: Snapshot  # of the kernel's function, and then of the functions among its arguments
     checks_indices: bool
-    lanes: int
+    lanes: int | None  # None leaves them to the compiler
+    launch: Sizes | None = None  # to specialize it for
     may_alias = True
 
     def signature(self, target: Target, passing: Passing) -> Signature:
-        """The scalars are the launch's begin, end and batch, and then those of `passing`."""
+        """The scalars are the launch's begin, end and batch, those of `passing`, and a row's."""
         space, index, arrays = passing.form[0], index_type(target, passing.is_narrow), 0
         dtypes = [index] * (3 + space.ndim) + [_WORD] * 2 * (space.ndim - 1)
         for role, detail in _leaves(passing.form):
@@ -189,6 +216,7 @@ class Program:
                 )
             elif role == "integer":
                 dtypes.append(INT64)
+        dtypes += index, _WORD, _WORD
         few_items = passing.is_narrow
         return Signature(
             self, target, passing.form, tuple(dtypes), arrays, passing.is_narrow, few_items
@@ -201,8 +229,17 @@ class Program:
                     "a kernel returns nothing: write to an array, or launch it with parallel_reduce"
                 )
 
-        body, space = self._traced(form, given, finish)
-        run_items(body, space, (given.begin, given.end, given.batch), self.lanes)
+        *scalars, length, multiplier, shift = given.scalars
+        body, space = self._traced(form, replace(given, scalars=iter(scalars)), finish)
+        findings = Findings()
+        if self.launch:
+            may_split = form[0].is_linear and not space.is_padded
+            survey = current().facts.survey = Survey(prune(body), may_split)
+            findings, _ = self.launch.findings(survey)
+            body = survey.specialized(findings, length)
+            if findings.by_rows:
+                space = IndexSpace((*space.extents, Extent(length, multiplier, shift)))
+        run_items(body, space, (given.begin, given.end, given.batch), self.lanes, findings.vectors)
 
     def result_type(self, target: Target, passing: Passing) -> np.dtype:
         """Of what the kernel returns."""

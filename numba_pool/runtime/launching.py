@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import operator
+import struct
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import cast
 
 import numpy as np
 
@@ -16,8 +20,10 @@ from ..backends.settings import settings
 from ..lang import Kernel
 from ..lang.compiling import Signature, Traced, trace_kernel
 from ..lang.form.nodes import FLOAT64
+from ..lang.form.trace import Facts
 from ..lang.meaning.snapshots import Recent, Snapshot
-from ..lang.programs import Passed, Passing, Program, Space, packer
+from ..lang.passes.specializing import Findings, Survey
+from ..lang.programs import Passed, Passing, Program, Sizes, Space, row_scalars
 from .copying import copy_into
 from .planner import ArraySpec
 from .prepared import check_same_place
@@ -28,8 +34,10 @@ _SIGNS_OF_AN_ARRAY = (
     "__array__",
     "__sycl_usm_array_interface__",
 )
-_SHORTEST_WIDENED_ROW = 4
 _MOST_BOUND = 64
+_MOST_FINDINGS, _MOST_VERSIONS = 16, 6
+_EFFORT_OF_A_PROOF = 1 << 21  # for each node: a launch of more takes ten times as long as its proof
+_FEW_VECTORS = 8  # of work-items, which threads had better share in parts
 
 _recent = Recent()
 
@@ -42,9 +50,18 @@ def is_array(thing: object) -> bool:
 
 @dataclass
 class _Code:
-    compiled: Compiled
+    """A kernel, for arguments of one form."""
+
     signature: Signature
+    snapshot: Snapshot
+    survey: Survey
+    versions: dict[Findings | None, Compiled]  # None serves any launch
+    findings: dict[Sizes, tuple[Findings, int]] = field(default_factory=dict)
     bound: dict[object, object] = field(default_factory=dict)  # recent launches, by their scalars
+
+    @functools.cached_property
+    def facts(self) -> Facts:
+        return next(iter(self.versions.values())).facts
 
 
 class UserLaunch(Passing):
@@ -77,25 +94,22 @@ class UserLaunch(Passing):
                     f"{', '.join(checks.ORDERED)}{hint}"
                 )
             copy_into(copy := array.new(array.shape, dtype, None), array)
-            array = self.copies.setdefault(id(thing), (array, copy))[1]
+            array = self.copies.setdefault(id(array.native), (array, copy))[1]
         self.arrays.append(array)
         self.places.append(self.position + 1)
         return self.describe(array.shape, array.strides, array.dtype)
 
-    def check_place(self, owner: str, device: Device, queue: object) -> None:
+    def check_place(self, queue: tuple[Device, object] | None = None) -> None:
+        """All arrays must be where the given queue is, or else the first of them."""
+        owner = "the queue" if queue else f"argument {self.places[0]}"
         for place, array in zip(self.places, self.arrays, strict=True):
-            if array.device is not device or array.queue != queue:
-                check_same_place(f"argument {place}", array, owner, device, queue)
+            wanted = queue or (self.device, self.arrays[0].queue)
+            check_same_place(f"argument {place}", array, owner, *wanted)
 
     # Code.
 
-    def _lanes(self) -> int:
-        row = (self.space.group or self.lengths)[-1]
-        is_short = row < _SHORTEST_WIDENED_ROW and (self.space.ndim > 1 or self.space.group)
-        return 1 if is_short else settings.lanes or self.device.target.item_lanes
-
     @default_float_mode()
-    def trace(self) -> tuple[Signature, Traced]:
+    def trace(self, specializes: bool = True) -> tuple[Signature, Traced]:
         device = self.device
         if not device.target.has_float64 and any(array.dtype == FLOAT64 for array in self.arrays):
             raise TypeError(f"an array has dtype float64, which {device.name} lacks")
@@ -103,9 +117,9 @@ class UserLaunch(Passing):
             "work-items in a group", math.prod(self.space.group), device.largest_group, device
         )
         snapshot = Snapshot([self.kernel.function, *self.functions])
-        signature = Program(snapshot, self.kernel.boundscheck, self._lanes()).signature(
-            device.target, self
-        )
+        sizes = self.sizes() if specializes else None
+        program = Program(snapshot, self.kernel.boundscheck, settings.lanes, sizes)
+        signature = program.signature(device.target, self)
         traced = trace_kernel(signature)
         _check_limit("bytes of local memory", traced.facts.local_bytes, device.local_bytes, device)
         _check_limit(
@@ -116,7 +130,7 @@ class UserLaunch(Passing):
     def key(self) -> tuple[object, ...]:
         """With the snapshot of its functions, it decides the code."""
         codes = [getattr(function, "__code__", None) for function in self.functions]
-        options = self.kernel.boundscheck, self._lanes(), self.is_narrow, id(self.device.target)
+        options = self.kernel.boundscheck, settings.lanes, self.is_narrow, id(self.device.target)
         return self.kernel.function.__code__, self.form, options, *codes
 
     def _code(self) -> _Code:
@@ -124,37 +138,62 @@ class UserLaunch(Passing):
         code = _recent.find(key, [self.kernel.function, *self.functions])
         if code is None:
             signature, traced = self.trace()
-            code = _Code(cache.load(self.device, signature, traced), signature)
-            _recent.keep(key, signature.kernel.snapshot, code)  # type: ignore[attr-defined]
+            survey, compiled = (
+                cast(Survey, traced.facts.survey),
+                cache.load(self.device, signature, traced),
+            )
+            found = self.sizes().findings(survey)
+            snapshot = cast(Program, signature.kernel).snapshot
+            code = _Code(signature, snapshot, survey, {found[0]: compiled}, {self.sizes(): found})
+            _recent.keep(key, snapshot, code)
         return code
 
     # Running.
 
-    def bind(self, group_size: int | None = None) -> None:
-        """Compile if need be, and check all that is left to check."""
+    def bind(self, group_size: int | None = None) -> Snapshot:
+        """Compile if need be, and check the rest. The result holds as long as the code does."""
         code = self._code()
-        self.written = code.compiled.facts.written
+        self.written = code.facts.written
         self.check_written()
-        scalars = self.packed(code.signature.scalars[3:])
+        scalars = self.packed(code.signature)
         self.bound = code.bound.get((scalars, group_size))
         if self.bound is None and self.units:
             if len(code.bound) >= _MOST_BOUND:
                 code.bound.clear()
             self.bound = code.bound[scalars, group_size] = self._bound(code, scalars, group_size)
+        return code.snapshot
+
+    def _version(self, code: _Code) -> tuple[Compiled, int]:
+        """The code for these sizes, and the length of its rows.
+
+        A kernel whose sizes keep changing gets code that fits any, unless it is worth the wait.
+        """
+        sizes, effort = self.sizes(), self.units * math.prod(self.space.group) * code.facts.effort
+        is_large = effort > _EFFORT_OF_A_PROOF * len(code.survey.nodes)
+        found: tuple[Findings | None, int] | None = code.findings.get(sizes)
+        if found is None and (len(code.findings) < _MOST_FINDINGS or is_large):
+            found = sizes.findings(code.survey)
+            code.findings |= {sizes: found} if len(code.findings) < _MOST_BOUND else {}
+        if found is None or (
+            found[0] not in code.versions and len(code.versions) >= _MOST_VERSIONS
+        ):
+            found = None, 1
+        if found[0] not in code.versions:
+            code.versions[found[0]] = cache.load(self.device, *self.trace(found[0] is not None))
+        return code.versions[found[0]], found[1]
 
     def _bound(self, code: _Code, scalars: bytes, group_size: int | None) -> object:
-        facts, group = code.compiled.facts, self.space.group
-        traffic = self.units * math.prod(group) * facts.effort
+        (compiled, row), group = self._version(code), self.space.group
+        traffic = self.units * math.prod(group) * compiled.facts.effort
         batch = self.device.batch(self.units, traffic)
-        batch += 0 if group else -batch % facts.lanes
-        shape = tuple(
-            n * m for n, m in zip(self.lengths, group or [1] * len(self.lengths), strict=True)
-        )
-        units = packer(code.signature.scalars[:3]).pack(0, self.units, min(batch, self.units))
+        if not group and self.units > _FEW_VECTORS * compiled.facts.lanes:
+            batch += -batch % compiled.facts.lanes
+        shape = tuple(map(operator.mul, self.lengths, group or [1] * len(self.lengths)))
+        shape = (self.units // row, row) if row > 1 else shape
+        units = struct.pack("<3q", 0, self.units, min(batch, self.units))
+        work_items = math.prod(shape) if self.device.target.runs_groups else -(-self.units // batch)
         launch = Launch(
-            code.compiled, range(len(self.arrays)),
-            units + scalars,
-            math.prod(shape) if self.device.target.runs_groups else -(-self.units // batch),
+            compiled, range(len(self.arrays)), units + scalars + row_scalars(row), work_items,
             group_size, traffic, shape, group,
         )  # fmt: skip
         return self.device.bind(launch)

@@ -15,8 +15,10 @@ from .devices import options, place_of
 from .interpreting import interpret
 from .launching import UserLaunch
 from .ranges import NdRange, Range, size_of
+from .repeating import Submission
 
 _LINEAR, _LINEAR_IN_GROUPS = (Space(1, (), True, True, is_padded) for is_padded in (False, True))
+_BY_ITEMS = [Space(ndim) for ndim in range(4)]
 
 
 class Queue:
@@ -49,63 +51,71 @@ class Queue:
         depends_on: Sequence[Event] = (),
     ) -> Event:
         """Run `kernel(i, *arguments)` for each linear index. One index counts all of an array."""
-        launch = _linear(kernel, range, arguments, group_size)
-        launch.check_place("the queue", self.device, self.native_queue)
-        own = launch.arrays[0].queue
-        for array in launch.arrays:  # CUDA arrays bring streams of their own
-            self.device.order(self.native_queue, array.queue)
-        _submit(launch, depends_on, group_size)
-        self.device.order(own, self.native_queue)
-        return self.device.mark(own)
+        way, place = _linear(range, group_size), (self.device, self.native_queue)
+        return self.device.mark(_submit(kernel, way, arguments, depends_on, place=place)[1])
 
     def wait(self) -> None:
         """Return once all work on the queue is done."""
         self.device.mark(self.native_queue).wait()
 
 
-def _linear(
-    kernel: Kernel, items: object, arguments: Sequence[object], group_size: int | None = None
-) -> UserLaunch:
-    if group_size is not None:
-        checks.integer("group_size", group_size, 1, 1024)
-    space = _LINEAR if group_size is None else _LINEAR_IN_GROUPS
-    return UserLaunch(kernel, space, (size_of(items),), arguments)
+_Way = tuple[Space, Sequence[int], int | None]
+"""A range's form, its lengths, and a size that is asked of groups which the kernel does not see."""
 
 
-def _by_items(kernel: Kernel, items: object, arguments: Sequence[object]) -> UserLaunch:
+def _linear(items: object, group_size: int | None = None) -> _Way:
+    if group_size is None:
+        return _LINEAR, (size_of(items),), None
+    return _LINEAR_IN_GROUPS, (size_of(items),), checks.integer("group_size", group_size, 1, 1024)
+
+
+def _by_items(items: object) -> _Way:
     if isinstance(items, NdRange):
         group = tuple(items.local_range)
         counts = [n // m for n, m in zip(items.global_range, group, strict=True)]
-        return UserLaunch(kernel, Space(len(group), group), counts, arguments)
+        return Space(len(group), group), counts, None
     if not isinstance(items, Range) or not 1 <= len(items) <= 3:
         raise TypeError(
             f"index_space must be a Range of 1 to 3 axes or an NdRange, not {checks.show(items)}"
         )
-    return UserLaunch(kernel, Space(len(items)), items, arguments)
+    return _BY_ITEMS[len(items)], items, None
+
+
+def _checked(events: Sequence[Any]) -> Sequence[Any]:
+    for event in (events := checks.sequence("the events", events, "events", 1 << 16)):
+        if not isinstance(event, Event) and type(event).__name__ != "SyclEvent":
+            raise TypeError(f"a launch can depend on an Event or dpctl's, not {checks.show(event)}")
+    return events
 
 
 def _submit(
-    launch: UserLaunch,
-    events: Sequence[object] = (),
-    group_size: int | None = None,
+    kernel: Kernel,
+    way: _Way,
+    arguments: Sequence[object],
+    events: Sequence[Any] = (),
     eagerly: bool = False,
-) -> None:
-    first = launch.arrays[0]
-    launch.check_place(f"argument {launch.places[0]}", first.device, first.queue)
-    for event in (
-        events if events == () else checks.sequence("the events", events, "events", 1 << 16)
-    ):
-        if not isinstance(event, Event) and type(event).__name__ != "SyclEvent":
-            raise TypeError(f"a launch can depend on an Event or dpctl's, not {checks.show(event)}")
+    place: tuple[Device, object] | None = None,
+) -> tuple[Device, object]:
+    """Returns the device and the queue that the kernel is on."""
+    space, lengths, group_size = way
+    events = events if type(events) is tuple and not events else _checked(events)
     if settings.interpret:
+        plain = UserLaunch(kernel, space, lengths, arguments)
+        plain.check_place(place)
         for event in events:
-            event.wait()  # type: ignore[attr-defined]
-        interpret(launch)
-        return
-    launch.bind(group_size and int(group_size))
+            event.wait()
+        interpret(plain)
+        return plain.device, plain.arrays[0].queue
+    launch = Submission(kernel, space, lengths, arguments, group_size, place)
+    device, queue = launch.device, launch.arrays[0].queue
     if events:
-        launch.device.follow(first.queue, events)
+        device.follow(queue, events)
+    if place:  # CUDA arrays bring streams of their own
+        device.order(place[1], queue)
     launch.run(eagerly)
+    if place:
+        device.order(queue, place[1])
+    return device, queue
 
 
 def parallel_for(
@@ -116,16 +126,14 @@ def parallel_for(
     depends_on: Sequence[Event] = (),
 ) -> Event:
     """`Queue.parallel_for` on the queue of the first array among the arguments."""
-    launch = _linear(kernel, range, arguments, group_size)
-    _submit(launch, depends_on, group_size)
-    return launch.device.mark(launch.arrays[0].queue)
+    device, queue = _submit(kernel, _linear(range, group_size), arguments, depends_on)
+    return device.mark(queue)
 
 
 def call_kernel(kernel_fn: Kernel, index_space: Range | NdRange, *kernel_args: Any) -> None:
     """Run `kernel_fn(item, *kernel_args)` for each work-item, where the arrays are, and wait."""
-    launch = _by_items(kernel_fn, index_space, kernel_args)
-    _submit(launch, eagerly=True)
-    launch.device.finish(launch.arrays[0].queue)
+    device, queue = _submit(kernel_fn, _by_items(index_space), kernel_args, (), True)
+    device.finish(queue)
 
 
 def call_kernel_async(
@@ -139,10 +147,9 @@ def call_kernel_async(
     Returns two events, as numba-dpex does: for the release of the arguments, and for the kernel.
     On SYCL they are dpctl's.
     """
-    launch = _by_items(kernel_fn, index_space, kernel_args)
-    _submit(launch, dependent_events)
-    event = launch.device.mark(launch.arrays[0].queue)
-    return (event.native,) * 2 if launch.device.backend == "sycl" else (event, event)
+    device, queue = _submit(kernel_fn, _by_items(index_space), kernel_args, dependent_events)
+    event = device.mark(queue)
+    return (event.native,) * 2 if device.backend == "sycl" else (event, event)
 
 
 def call_as_python(
@@ -156,12 +163,12 @@ def call_as_python(
 
 def _inspect(kernel: Kernel, items: object, *arguments: object) -> str:
     """A `Range` serves both ways to launch, so the kernel's own text decides."""
-    ways: list[Callable[..., UserLaunch]] = [_by_items if isinstance(items, NdRange) else _linear]
+    ways: list[Callable[..., _Way]] = [_by_items if isinstance(items, NdRange) else _linear]
     if isinstance(items, Range) and len(items) <= 3:
         asks_item = any(name.startswith("get_") for name in kernel.function.__code__.co_names)
         ways.insert(not asks_item, _by_items)
     errors = []
-    for launch in (way(kernel, items, arguments) for way in ways):
+    for launch in (UserLaunch(kernel, *way(items)[:2], arguments) for way in ways):
         try:
             return _shown(launch, launch.trace()[1])
         except KernelError as error:
@@ -176,7 +183,7 @@ def _shown(launch: UserLaunch, traced: Traced) -> str:
     elif facts.lanes > 1:
         summary = f"widened: {facts.lanes} work-items run as one vector"
     else:
-        summary = f"not widened: {facts.why_not_wider or 'lanes=1 is set, or its rows are short'}"
+        summary = f"not widened: {facts.why_not_wider}"
     return device.show(
         traced.module, f"{launch.kernel.function.__name__} on {device.name}; {summary}"
     )

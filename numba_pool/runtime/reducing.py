@@ -33,7 +33,7 @@ def parallel_reduce(kernel: Kernel, range: Range | int, *arguments: Any, op: str
         raise ValueError(f"range is empty, and so has no {op}")
     launch = UserLaunch(kernel, Space(1, (), True, True), (count,), arguments)
     first = launch.arrays[0]
-    launch.check_place(f"argument {launch.places[0]}", first.device, first.queue)
+    launch.check_place()
     term: Callable[..., object] = kernel.function
     checks_indices = kernel.boundscheck
     if settings.interpret and count:

@@ -12,7 +12,7 @@ from ..geometry.pooled import Geometry
 from ..lang.machine import Buffer, Const
 from ..lang.meaning.kinds import NP_FLOAT32
 from ..lang.meaning.snapshots import Snapshot
-from ..lang.programs import Passed, Passing, Program, Space
+from ..lang.programs import Passed, Passing, Program, Space, row_scalars
 from ..runtime.planner import Planner, Request
 
 
@@ -50,5 +50,5 @@ def launch(
     snapshot.seal()
     signature = Program(snapshot, checks_indices=False, lanes=1).signature(device.target, passing)
     items, traffic = passing.units, 8 * sum(b.size * b.format.storage.itemsize for b in buffers)
-    scalars = struct.pack("<3q", 0, items, 1) + passing.packed(signature.scalars[3:])
+    scalars = struct.pack("<3q", 0, items, 1) + passing.packed(signature) + row_scalars(1)
     planner.requests.append(Request(signature, passing.slots, scalars, items, traffic, (items,)))

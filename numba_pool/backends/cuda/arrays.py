@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import weakref
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -12,6 +13,9 @@ from . import gpu
 
 if TYPE_CHECKING:
     from .device import CudaDevice
+
+# Only the stream of a Numba array can change, and its interface takes as long as a launch.
+_known: weakref.WeakKeyDictionary[Any, tuple[Any, ...]] = weakref.WeakKeyDictionary()
 
 
 class CudaArray(Array):
@@ -54,9 +58,20 @@ class NumbaArray(CudaArray):
     hold = Hold.UNTIL_DONE
 
     def __init__(self, array: Any) -> None:
+        self.native, is_fixed = array, is_numbas(array) and not isinstance(array, np.ndarray)
+        known = _known.get(array) if is_fixed else None
+        if known and known[0] is array.stream:
+            _, self.address, self.dtype, self.shape, self.strides, self.device, self.queue = known
+            return
+        self._read(array)
+        if is_fixed:
+            facts = self.address, self.dtype, self.shape, self.strides, self.device, self.queue
+            _known[array] = array.stream, *facts
+
+    def _read(self, array: Any) -> None:
         interface = array.__cuda_array_interface__
         refuse_mask(interface)
-        self.native, self.address = array, interface["data"][0]
+        self.address = interface["data"][0]
         dtype = getattr(array, "dtype", None)  # the interface cannot name bfloat16
         self.dtype = dtype if isinstance(dtype, np.dtype) else np.dtype(interface["typestr"])
         self.shape = tuple(interface["shape"])
@@ -78,7 +93,7 @@ class NumbaArray(CudaArray):
 
     @property
     def is_writable(self) -> bool:
-        return not self.native.__cuda_array_interface__["data"][1]
+        return is_numbas(self.native) or not self.native.__cuda_array_interface__["data"][1]
 
     @property
     def queue_owner(self) -> object:

@@ -6,7 +6,6 @@ import ctypes
 import functools
 import math
 import threading
-import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,7 +20,7 @@ from numba.cuda.cudadrv.driver import CudaAPIError
 from ..base import Array, Device, Event, Hold, Launch, Order, Shape, dense_strides
 from ..reports import REPORT_BYTES, Report
 from . import compiler
-from .keeper import Keeper
+from .keeper import Keeper, Marker
 from .status import checked
 from .target import ACCESS_BYTES, ENTRY
 
@@ -99,6 +98,7 @@ class CudaDevice(Device):
         versions = numba_cuda.__version__, nvvm.NVVM().get_version(), driver.cuDriverGetVersion()[1]
         self.identity = f"{self.name} {self.capability} {versions}"
         self._keeper = Keeper()
+        self._spare_events: list[driver.CUevent] = []
 
     @functools.cached_property
     def _current(self) -> _Context:
@@ -163,29 +163,24 @@ class CudaDevice(Device):
                 if _is_capturing(earlier) == _is_capturing(later):
                     self._order(earlier, later)
 
-    def _record(self, stream: int) -> Any:
-        event = checked(driver.cuEventCreate(driver.CUevent_flags.CU_EVENT_DISABLE_TIMING))
-        checked(driver.cuEventRecord(event, stream))
-        return event
+    def _record(self, stream: int) -> Marker:
+        return Marker(stream, self._spare_events)
 
     def _order(self, earlier: int, later: int) -> None:
-        event = self._record(earlier)
-        checked(driver.cuStreamWaitEvent(later, event, 0))
-        checked(driver.cuEventDestroy(event))
+        marker = self._record(earlier)
+        checked(driver.cuStreamWaitEvent(later, marker.native, 0))
 
     def mark(self, queue: Any) -> Event:
         with self._current:
             if queue == _PER_THREAD_STREAM and not _is_capturing(queue):
                 queue = 0  # it may be another thread's, and the default stream waits for them all
-            native = self._record(queue or 0)
+            marker = self._record(queue or 0)
 
         def wait() -> None:
-            checked(driver.cuEventSynchronize(native))
+            checked(driver.cuEventSynchronize(marker.native))
             self._release()
 
-        event = Event(wait, native)
-        weakref.finalize(event.wait, driver.cuEventDestroy, native).atexit = False
-        return event
+        return Event(wait, marker.native)
 
     def _release(self) -> None:
         with self._current:

@@ -6,7 +6,6 @@ import collections
 import ctypes
 import threading
 from collections.abc import Sequence
-from typing import Any
 
 from cuda.bindings import driver
 
@@ -43,17 +42,35 @@ class _Graph:
         return is_gone
 
 
+class Marker:
+    """An event on a stream. Once dropped, it is spare, since making another takes longer."""
+
+    __slots__ = ("_spare", "native")
+
+    def __init__(self, stream: int, spare: list[driver.CUevent]) -> None:
+        try:
+            self.native = spare.pop()
+        except IndexError:
+            flags = driver.CUevent_flags.CU_EVENT_DISABLE_TIMING
+            self.native = checked(driver.cuEventCreate(flags))
+        self._spare = spare
+        checked(driver.cuEventRecord(self.native, stream))
+
+    def __del__(self) -> None:
+        if hasattr(self, "_spare"):
+            self._spare.append(self.native)
+
+
 class Keeper:
     """Holds a device's arrays. It has no thread, so it lets go only when it is next used."""
 
     def __init__(self) -> None:
-        self._in_flight: collections.deque[tuple[Any, Sequence[Array]]] = collections.deque()
+        self._in_flight: collections.deque[tuple[Marker, Sequence[Array]]] = collections.deque()
         self._graphs: dict[int, _Graph] = {}
         self._lock = threading.RLock()
 
-    def keep_until(self, event: driver.CUevent, arrays: Sequence[Array]) -> None:
-        """The event becomes the keeper's."""
-        self._in_flight.append((event, arrays))
+    def keep_until(self, marker: Marker, arrays: Sequence[Array]) -> None:
+        self._in_flight.append((marker, arrays))
         self.release()
 
     def keep_for_graph(self, stream: int, arrays: Sequence[Array]) -> None:
@@ -69,9 +86,10 @@ class Keeper:
     def release(self) -> None:
         """Let go of the arrays whose work is done."""
         with self._lock:
-            while self._in_flight and not driver.cuEventQuery(self._in_flight[0][0])[0]:
-                checked(driver.cuEventDestroy(self._in_flight.popleft()[0]))
-            self._release_graphs()
+            while self._in_flight and not driver.cuEventQuery(self._in_flight[0][0].native)[0]:
+                self._in_flight.popleft()
+            if self._graphs:
+                self._release_graphs()
 
     def _release_graphs(self) -> None:
         self._graphs = {n: graph for n, graph in self._graphs.items() if not graph.close_if_gone()}

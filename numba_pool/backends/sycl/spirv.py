@@ -14,6 +14,7 @@ _ENTRY_POINT, _EXECUTION_MODE, _LOGICAL_EQUAL, _LOGICAL_NOT_EQUAL, _LOGICAL_NOT 
     165,
     168,
 )
+_FUNCTION, _INLINE, _UNTOUCHED = 54, 1, 2 | 1 << 16
 _VEC_TYPE_HINT, _CONTRACTION_OFF, _FLOAT16_VECTOR = 30, 31, 16 << 16 | 5
 
 Instruction = tuple[int, ...]
@@ -39,6 +40,9 @@ def mended(spirv: bytes, has_own_lanes: bool) -> bytes:
                 (_LOGICAL_NOT, kind, name, words[_BOUND]),
             ]
             words[_BOUND] += 1
+        elif opcode == _FUNCTION and operands[2] & _UNTOUCHED and not has_own_lanes:
+            # The body was kept from numba-dpex's optimizer. The driver's has to vectorize it.
+            result.append((opcode, *operands[:2], _INLINE, operands[3]))
         elif opcode != _EXECUTION_MODE or operands[1] != _CONTRACTION_OFF:
             result.append(instruction)
         if opcode == _ENTRY_POINT:

@@ -14,14 +14,15 @@ def lane_numbers(lanes: int, repeat: int) -> Value:
     return constant([lane // repeat for lane in range(lanes)], current().coordinate)
 
 
-def _shuffle(values: Sequence[Value], indices: Sequence[int]) -> Value:
+def shuffle(values: Sequence[Value], indices: Sequence[int]) -> Value:
+    """Some lanes of values that are laid end to end."""
     return record("shuffle", *values, dtype=values[0].dtype, lanes=len(indices), detail=indices)
 
 
 @shared
 def pick(value: Value, indices: Sequence[int]) -> Value:
     """The lanes of a value at positions known at compile time."""
-    return _shuffle([value], indices)
+    return shuffle([value], indices)
 
 
 def interleave(numbers: Sequence[Number], lanes: int, group: int) -> Value:
@@ -33,7 +34,7 @@ def interleave(numbers: Sequence[Number], lanes: int, group: int) -> Value:
         for turn in range(len(numbers))
         for lane in range(group)
     ]
-    return _shuffle([full(number, dtype, lanes) for number in numbers], indices)
+    return shuffle([full(number, dtype, lanes) for number in numbers], indices)
 
 
 def each_lane(function: Callable[..., Number], *numbers: Number) -> Value:

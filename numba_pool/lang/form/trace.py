@@ -50,6 +50,7 @@ class Facts:
     effort: int = 1  # a guess at the operations in one work-item
     lanes: int = 1  # work-items that run as one vector
     why_not_wider: str = ""
+    survey: object = None  # of a user's kernel, to fit later launches by
 
 
 @dataclass(eq=False)

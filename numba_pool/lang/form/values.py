@@ -158,6 +158,16 @@ def _converted(value: Value, dtype: np.dtype) -> Value:
     return record("convert", value, dtype=dtype, lanes=value.lanes)
 
 
+@shared
+def resized(bits: Value, dtype: np.dtype) -> Value:
+    """An integer as another type, which is known to hold it."""
+    if bits.dtype == dtype:
+        return bits
+    if bits.node.op == "constant":
+        return record("constant", dtype=dtype, lanes=bits.lanes, detail=bits.node.detail)
+    return record("resize", bits, dtype=dtype, lanes=bits.lanes)
+
+
 def view(value: Value, dtype: DTypeLike) -> Value:
     """The same bits as another type of the same size."""
     return record("view", value, dtype=np.dtype(dtype), lanes=value.lanes)

@@ -16,7 +16,7 @@ from ..form.formats import Format
 from ..form.nodes import FLOAT64, GLOBAL
 from ..form.sites import Site
 from ..form.trace import current
-from ..form.values import Number, Value, cast, is_known, lanewise, record, where
+from ..form.values import Number, Value, cast, is_known, lanewise, record, resized, where
 from ..syntax.digests import digest
 from ..syntax.flow import flow
 from ..syntax.frames import usable
@@ -24,7 +24,7 @@ from ..syntax.patterns import Names
 from ..syntax.state import Inert
 from .context import context, real
 from .functions import extreme, index_of
-from .integers import MOST, Int, resized
+from .integers import MOST, Int
 from .kinds import INT, Kind, element_kind, numpy_kind
 from .messages import joined
 from .numbers import (

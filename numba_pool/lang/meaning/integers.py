@@ -17,8 +17,7 @@ from ..form.control import Variable, forever, leave
 from ..form.details import Division
 from ..form.nodes import INT64, UINT64
 from ..form.target import any_lane
-from ..form.trace import shared
-from ..form.values import Number, Value, binary, cast, full, lanes_of, lanewise, record, where
+from ..form.values import Number, Value, binary, cast, full, lanes_of, lanewise, resized, where
 from .context import small_integer
 
 LEAST, MOST, MOST_WIDE = -(2**63), 2**63 - 1, 2**64 - 1
@@ -41,15 +40,6 @@ def held(number: int, wide: bool) -> int:
 
 def type_for(*bounds: int) -> np.dtype:
     return small_integer() if min(bounds) >= -(2**31) and max(bounds) < 2**31 else INT64
-
-
-@shared
-def resized(bits: Value, dtype: np.dtype) -> Value:
-    if bits.dtype == dtype:
-        return bits
-    if bits.node.op == "constant":
-        return record("constant", dtype=dtype, lanes=bits.lanes, detail=bits.node.detail)
-    return record("resize", bits, dtype=dtype, lanes=bits.lanes)
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,11 +9,11 @@ from typing import NoReturn
 from ..errors import KernelError
 from ..form.nodes import FLOAT64, INT64
 from ..form.sites import MOST_NUMBERS, Field, Site
-from ..form.values import Number, Value, cast, record, view, where
+from ..form.values import Number, Value, cast, record, resized, view, where
 from ..syntax.flow import Unreachable, flow
 from ..syntax.state import Inert
 from .context import real
-from .integers import MOST, resized
+from .integers import MOST
 from .kinds import NP_FLOAT32
 from .numbers import Numeric, Unknown, cases, float_of, int_of, lanes_in, main_kind
 

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from ..errors import KernelError, NotUnrolledError
-from ..form.values import Number, Value, is_known, negate, where
+from ..form.values import Number, Value, is_known, negate, resized, where
 from ..syntax.flow import flow
 from ..syntax.iteration import MOST_TURNS, Turn, Visitable, count, unroll
 from . import integers
 from .arrays import View, as_number, checked
 from .context import context
 from .functions import extreme, index_of
-from .integers import LEAST, MOST, Int, WideInt, resized
+from .integers import LEAST, MOST, Int, WideInt
 from .kinds import INT, known_kind
 from .layouts import layout_of
 from .numbers import Numeric, fail_if, int_of, integer, kind_of, main_kind, select, truth_of

@@ -33,6 +33,12 @@ def trace_users(
             return current().close()
         except Retrace:
             continue
+        except RecursionError:
+            reason = KernelError(
+                "calls nest too deep. Each is compiled in place, so recursion cannot depend on "
+                "run-time numbers: write it as a loop"
+            )
+            raise blamed(reason, snapshot, flow.line) from None
         except MemoryError:
             raise
         except Exception as error:

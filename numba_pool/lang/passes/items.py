@@ -25,20 +25,25 @@ from .pruning import has, prune
 from .shapes import LINEAR, UNIFORM, Shapes
 from .surviving import Surviving
 from .widening import Widening
+from .worth import effort, gains_by_widening
 
 _MOST_STACK_BYTES = 16 << 10  # of one array
-_TURNS_OF_A_LOOP = 256  # a guess
 
 
-def run_items(body: Body, space: IndexSpace, units: Sequence[Value], lanes: int) -> None:
-    """`units` are the launch's begin, end and batch. `lanes` is the most items to run together."""
+def run_items(
+    body: Body, space: IndexSpace, units: Sequence[Value], lanes: int | None, vectors: int
+) -> None:
+    """`units` are the launch's begin, end and batch.
+
+    `lanes` work-items run together or, if that is None and it pays, some native vectors of them.
+    """
     body, facts = prune(body), current().facts
     memory = {node.detail: node.dtype for node in walk(body) if node.op == "allocate"}
     facts.local_bytes = sum(it.size for it, space in memory.items() if space == LOCAL)
     facts.private_bytes = sum(it.size for it, space in memory.items() if space == PRIVATE)
-    facts.effort = _effort(body)
+    facts.effort = effort(body)
     if not target().runs_groups:
-        loops = _Loops(body, space, lanes)
+        loops = _Loops(body, space, lanes, vectors)
         for first, stop in target().claims(*units):
             loops.run(first, stop)
         return
@@ -60,15 +65,6 @@ def run_lanes(body: Body, lanes: int, mask: Number) -> None:
             Lowering(given).run(body)
         else:
             Widening(given, shapes, lanes).run(body, mask)
-
-
-def _effort(body: Body) -> int:
-    total = 0
-    for node in body:
-        usual = node.bodies[1:] if node.op == "if" and node.detail else node.bodies
-        total += sum(map(_effort, usual)) * (_TURNS_OF_A_LOOP if node.op == "loop" else 1)
-        total += 8 if node.op in ("library", "atomic") else node.op != "constant"
-    return total
 
 
 def _positions(body: Body, position: Sequence[Number]) -> dict[Node, Value]:
@@ -109,17 +105,23 @@ class _Workspace:
 class _Loops:
     """For a device whose threads each run many work-items."""
 
-    def __init__(self, body: Body, space: IndexSpace, lanes: int) -> None:
+    def __init__(self, body: Body, space: IndexSpace, lanes: int | None, vectors: int) -> None:
         self.body, self.space, self.workspace = body, space, _Workspace()
         last = len(space.extents) + len(space.group) - 1
         given = {
             n: LINEAR if n.detail == last else UNIFORM for n in walk(body) if n.op == "position"
         }
         self.shapes, facts = Shapes(body, given, may_cut=not space.group), current().facts
+        self.lanes = lanes or max(vectors * target().item_lanes, 1)
         if space.group:
-            lanes = min(lanes, 1 << (space.group[-1] - 1).bit_length())
-        facts.why_not_wider = _obstacle(body, self.shapes)
-        self.lanes = facts.lanes = 1 if facts.why_not_wider else lanes
+            self.lanes = min(self.lanes, 1 << (space.group[-1] - 1).bit_length())
+        why_not = _obstacle(body, self.shapes)
+        if self.lanes == 1:
+            why_not = why_not or ("lanes=1 is set" if lanes else "the range's rows are too short")
+        elif not (lanes or space.group or gains_by_widening(body, self.shapes, self.lanes)):
+            why_not = why_not or "it mostly reads or writes elements that lie far apart"
+        facts.why_not_wider = why_not
+        self.lanes = facts.lanes = 1 if why_not else self.lanes
 
     def run(self, first: Value, stop: Value) -> None:
         needs_heap = has(self.body, "barrier") or any(map(self._is_large, walk(self.body)))

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from ..form.nodes import LANEWISE, PRIVATE, Body, Node, walk
 
 _LONGEST_STRIDE = 1024
-_SHORTEST_ROW = 8  # a known divisor below this is not worth a cut
+SHORTEST_ROW = 8  # a known divisor below this is not worth a cut
 _PURE = LANEWISE | {"constant", "position", "wrap", "//", "%"}
 
 
@@ -99,7 +99,7 @@ class Shapes:
 
     def _can_cut(self, node: Node, shapes: list[Shape]) -> bool:
         divisor = node.detail.divisor
-        is_worthwhile = node.detail.is_modest and (divisor is None or divisor >= _SHORTEST_ROW)
+        is_worthwhile = node.detail.is_modest and (divisor is None or divisor >= SHORTEST_ROW)
         is_possible = shapes == [LINEAR, UNIFORM] and all(map(self._is_pure, node.operands))
         return self._may_cut and is_worthwhile and is_possible
 

@@ -250,11 +250,16 @@ class Widening(Lowering):
             offsets = lambda: self.vector(offset) * self.lanes + numbers  # noqa: E731
             start = None if self._varies(offset) else offset * self.lanes
             return accesses.Place(memory, mask, offsets, start, is_own=True)
-        if isinstance(offset, Linear) and offset.stride == 1:
-            return accesses.Place(
-                memory, mask, lambda: self.vector(offset), offset.base, offset.holds
+        vector = functools.partial(self.vector, offset)
+        if isinstance(offset, Linear):
+            is_shuffled = (
+                node.op == "load" and abs(offset.stride) <= accesses.LONGEST_SHUFFLED_STRIDE
             )
-        return accesses.Place(memory, mask, lambda: self.vector(offset))
+            if is_shuffled or offset.stride == 1:
+                return accesses.Place(
+                    memory, mask, vector, offset.base, offset.holds, False, offset.stride
+                )
+        return accesses.Place(memory, mask, vector)
 
     def _load(self, node: Node) -> Value:
         if self.shapes[node] == UNIFORM:

@@ -81,10 +81,7 @@ class Statements(Expressions):
     def call(self, node: FunctionNode, consumer: Turn | None = None) -> object:
         """A generator passes what it yields to its `consumer`."""
         if sum(isinstance(root, Frame) for root in flow().roots) > _DEEPEST_CALL:
-            raise KernelError(
-                f"calls nest more than {_DEEPEST_CALL} deep. Each is compiled in place, so "
-                "recursion cannot depend on run-time numbers: write it as a loop"
-            )
+            raise RecursionError
 
         def body(end: Exit) -> object:
             self._end, self._consumer = end, consumer
