@@ -20,6 +20,7 @@ from grammar import FLOATS, INTEGERS, ITEMS, Writer
 import numba_pool as npl
 
 IS_NUMPY_2 = np.lib.NumpyVersion(np.__version__) >= "2.0.0"
+HAS_WEAK_BFLOAT16 = type(ml_dtypes.bfloat16(1) + 0.1) is ml_dtypes.bfloat16 and IS_NUMPY_2
 _OPERATORS = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv",
     ast.Mod: "mod", ast.Pow: "pow", ast.LShift: "lshift", ast.RShift: "rshift", ast.BitOr: "or_",
@@ -133,7 +134,7 @@ class Case:
     @classmethod
     def of(cls, seed, backend):
         rng = np.random.default_rng(seed)
-        floats = FLOATS + [ml_dtypes.bfloat16] * (IS_NUMPY_2 and backend != "sycl")
+        floats = FLOATS + [ml_dtypes.bfloat16] * (HAS_WEAK_BFLOAT16 and backend != "sycl")
         pools = [INTEGERS, floats, INTEGERS, INTEGERS, floats, [*floats, "f4", "f4", bool]]
         y, w, *inputs = (np.dtype(pool[rng.integers(len(pool))]) for pool in pools)
         results = np.zeros(ITEMS, y), np.zeros(ITEMS, w), np.zeros((ITEMS, 4))

@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from types import SimpleNamespace
 
@@ -24,16 +23,17 @@ pytestmark = [
     ),
 ]
 GPU = SimpleNamespace(backend=SimpleNamespace(name="opencl"), is_gpu=True, vendor="Intel(R)")
+MOST_SPILLS = 64  # as the compiler counts them
 MANY_STEPS = [elementwise.add(npl.ArraySpec(kernel_zoo.Y.shape))] * 64
 
 
-def spilled_bytes(folder, binary, gpu):
+def spills_of(folder, binary, gpu):
     (folder / f"{gpu}.spv").write_bytes(binary)
     command = ["ocloc", "compile", "-spirv_input", "-file", f"{gpu}.spv", "-device", gpu]
     command += ["-options", spirv.build_options(GPU), "-output", gpu]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert "Build succeeded" in done.stdout, done.stdout + done.stderr
-    return sum(map(int, re.findall(r"spill\D*(\d+)", done.stdout + done.stderr)))
+    return sum(map(int, re.findall(r"spilled around (\d+)", done.stdout + done.stderr)))
 
 
 @pytest.mark.parametrize("kind", ["tuned", "plain", "users'", "64 steps"])
@@ -50,8 +50,5 @@ def test_every_kernel_builds(device, monkeypatch, tmp_path, kind):
     for kernel, module in modules:
         _, binary = compiler.compiler.to_spirv(str(module), device.queue.sycl_device.filter_string)
         subprocess.run(["spirv-val", "-"], input=binary, check=True)
-        with ThreadPoolExecutor(2) as pool:
-            spills = list(
-                pool.map(partial(spilled_bytes, tmp_path, binary), ["tgllp", "acm-g10", "pvc"])
-            )
-        print(kind, (getattr(kernel, "snapshot", None) and kernel.snapshot.roots) or kernel, spills)
+        spills = [spills_of(tmp_path, binary, gpu) for gpu in ("tgllp", "acm-g10", "pvc")]
+        assert max(spills) <= MOST_SPILLS, (kernel, spills)

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from support import BFLOAT16, Runner, Shape, assert_close, assert_equal, awkward, examples, random
 
 import numba_pool as npl
+from numba_pool.backends import profiles
 
 
 def check_max(run, shape, geometry, dtype, seed=0, counting=None):
@@ -185,11 +186,12 @@ def test_each_tuned_variant_against_the_plain_kernels(run_tuned, case):
     assert_close(*both(npl.avg_pool_grad, shape, grad))
 
 
-@pytest.fixture
-def run_as_gpu(run_tuned, monkeypatch):
+@pytest.fixture(params=["GPU", "SYCL_GPU"])
+def run_as_gpu(run_tuned, monkeypatch, request):
     """A GPU's schedules, executed by the CPU. The device is another one to the cache of plans."""
     device = copy.copy(run_tuned.device)
-    device.is_gpu, device.vector_bytes = True, 16
+    device.__class__ = type("Gpu", (type(device),), {"profile": getattr(profiles, request.param)})
+    device.vector_bytes = 16
     device.target = replace(device.target, prefers_int32=True)
     monkeypatch.setattr(import_module("numba_pool.backends.cpu"), "cpu", lambda: device)
     return replace(run_tuned, device=device)
@@ -204,7 +206,7 @@ def test_each_gpu_schedule(run_as_gpu, check, case):
 
 @pytest.mark.only_on("cpu")
 @pytest.mark.parametrize("check", CHECKS)
-@examples(4)
+@examples(3)
 @given(strategies.geometries(), strategies.layouts, strategies.floats, strategies.countings)
 def test_any_gpu_schedule(run_as_gpu, check, case, layout, dtype, counting):
     check(run_as_gpu.using(layout), *case, dtype, 0, counting)

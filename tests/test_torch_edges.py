@@ -458,7 +458,8 @@ def test_results_have_torchs_strides(backend, name):
                 except RuntimeError:  # torch refuses some strides
                     continue
                 found, compared = getattr(ours, name)(x, *arguments), compared + 1
-                assert_close(found, expected)
+                # On a GPU, torch's own values can be wrong for such strides.
+                assert_close(found, getattr(theirs, name)(x.contiguous(), *arguments))
                 for y, wanted in zip(
                     *(r if type(r) is tuple else [r] for r in (found, expected)), strict=True
                 ):

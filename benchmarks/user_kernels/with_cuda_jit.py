@@ -6,6 +6,8 @@ import numpy as np
 from numba import cuda, float32, int32
 from problems import CHUNK, GROUP, TILE, TURNS, K
 
+vars(np).setdefault("row_stack", np.vstack)  # numba-cuda 0.30 needs it, and NumPy 2.5 has none
+
 RATE, VOLATILITY, HALF, ROOT_HALF = np.float32([0.02, 0.3, 0.5, math.sqrt(0.5)])
 BLOCKS = {1: (GROUP,), 2: (32, 8), 3: (32, 4, 2)}
 

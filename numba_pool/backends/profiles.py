@@ -5,7 +5,7 @@ All come from sweeps with benchmarks/run.py.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,7 @@ class Profile:
     has_warps: bool
 
     # Lanes.
+    most_native_lanes: int  # however many narrow elements one access holds
     tuned_lanes: tuple[int, ...]  # the counts that the tuner tries
     widest_stretch: int  # elements of a row that one work-item loads at once
     row_lanes: int  # taps of a long single-channel row that are read at once
@@ -42,6 +43,7 @@ class Profile:
 
 CPU = Profile(
     has_warps=False,
+    most_native_lanes=64,
     tuned_lanes=(8, 16, 32, 64),
     widest_stretch=256,
     row_lanes=16,
@@ -63,6 +65,7 @@ CPU = Profile(
 
 GPU = Profile(
     has_warps=True,
+    most_native_lanes=16,
     tuned_lanes=(2, 4, 8, 16),
     widest_stretch=64,
     row_lanes=1,
@@ -81,3 +84,7 @@ GPU = Profile(
     slab_bytes=24 << 20,
     slab_is_per_thread=False,
 )
+
+# A work-item of Intel's GPUs has a quarter of the registers, or fewer. These come from the spills
+# that their compiler reports, not from timing.
+SYCL_GPU = replace(GPU, most_native_lanes=2, rows_in_flight=2, slices_in_flight=1)

@@ -89,6 +89,9 @@ class _Emitter:
             if kind == "f":
                 return (builder.fcmp_unordered if op == "!=" else builder.fcmp_ordered)(op, a, b)
             return (builder.icmp_signed if kind == "i" else builder.icmp_unsigned)(op, a, b)
+        if op == "^" and kind == "b" and not self.target.has_boolean_xor:
+            no, yes = (b.type([n] * width_of(b) if width_of(b) > 1 else n) for n in (0, 1))
+            return builder.select(a, builder.select(b, no, yes), b)
         if op == ">>":
             return (builder.ashr if kind == "i" else builder.lshr)(a, b)
         return getattr(builder, (_FLOAT_OPERATIONS if kind == "f" else _INTEGER_OPERATIONS)[op])(

@@ -105,7 +105,8 @@ class Planner:
 
     def native_lanes(self, buffer: Buffer) -> int:
         """How many of a buffer's elements fill one vector."""
-        return self.device.vector_bytes // buffer.format.storage.itemsize
+        lanes = self.device.vector_bytes // buffer.format.storage.itemsize
+        return min(lanes, self.profile.most_native_lanes)
 
     def granule(self, lanes: int, *lengths: int) -> Const:
         """The widest aligned access that divides the lanes and all the lengths. CPUs need none."""

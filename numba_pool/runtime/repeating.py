@@ -5,7 +5,7 @@ from __future__ import annotations
 import weakref
 from collections.abc import Hashable, Sequence
 
-from ..backends import WRAPPERS, Device, wrap
+from ..backends import WRAPPERS, Array, Device, wrap
 from ..backends.settings import settings
 from ..lang import Const, Kernel
 from ..lang.meaning.snapshots import Snapshot

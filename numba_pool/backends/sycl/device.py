@@ -20,6 +20,7 @@ import dpctl.utils
 import numpy as np
 from llvmlite import ir
 
+from .. import profiles
 from ..base import (
     Array,
     CompilerError,
@@ -70,6 +71,10 @@ class SyclDevice(Device):
             has_float64=native.has_aspect_fp64, prefers_int32=self.is_gpu, is_cpu=not self.is_gpu
         )
         self.identity = f"{self.name} {native.driver_version} {compiler.version()}"
+
+    @property
+    def profile(self) -> profiles.Profile:
+        return profiles.SYCL_GPU if self.is_gpu else profiles.CPU
 
     def compile(self, module: ir.Module) -> bytes:
         if self.compiler is None:

@@ -6,14 +6,8 @@ from array import array
 from collections.abc import Iterator
 from typing import Any
 
-_HEADER_WORDS, _BOUND = 5, 3
-_ENTRY_POINT, _EXECUTION_MODE, _LOGICAL_EQUAL, _LOGICAL_NOT_EQUAL, _LOGICAL_NOT = (
-    15,
-    16,
-    164,
-    165,
-    168,
-)
+_HEADER_WORDS = 5
+_ENTRY_POINT, _EXECUTION_MODE = 15, 16
 _FUNCTION, _INLINE, _UNTOUCHED = 54, 1, 2 | 1 << 16
 _VEC_TYPE_HINT, _CONTRACTION_OFF, _FLOAT16_VECTOR = 30, 31, 16 << 16 | 5
 
@@ -30,17 +24,11 @@ def _instructions(words: array[int]) -> Iterator[Instruction]:
 
 
 def mended(spirv: bytes, has_own_lanes: bool) -> bytes:
-    words, result = array("I", spirv), []
+    words = array("I", spirv)
+    result: list[Instruction] = []
     for instruction in _instructions(words):
         opcode, *operands = instruction
-        if opcode == _LOGICAL_NOT_EQUAL:  # on which Intel's GPU compiler aborts
-            kind, name, a, b = operands
-            result += [
-                (_LOGICAL_EQUAL, kind, words[_BOUND], a, b),
-                (_LOGICAL_NOT, kind, name, words[_BOUND]),
-            ]
-            words[_BOUND] += 1
-        elif opcode == _FUNCTION and operands[2] & _UNTOUCHED and not has_own_lanes:
+        if opcode == _FUNCTION and operands[2] & _UNTOUCHED and not has_own_lanes:
             # The body was kept from numba-dpex's optimizer. The driver's has to vectorize it.
             result.append((opcode, *operands[:2], _INLINE, operands[3]))
         elif opcode != _EXECUTION_MODE or operands[1] != _CONTRACTION_OFF:

@@ -51,6 +51,8 @@ class SpirvTarget(Target):
 
     address_spaces: ClassVar[dict[np.dtype, int]] = {GLOBAL: GLOBAL_MEMORY, LOCAL: 3}
     exits_past_barriers: ClassVar[bool] = False
+    # Intel's GPU compiler aborts on OpLogicalNotEqual, OpLogicalEqual and OpLogicalNot.
+    has_boolean_xor: ClassVar[bool] = False
 
     is_cpu: bool = False  # a tuned kernel's work-item then handles a batch of items
 

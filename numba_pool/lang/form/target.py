@@ -38,6 +38,7 @@ class Target:
     address_spaces: ClassVar[dict[np.dtype, int]] = {}  # those that are not LLVM's default
     runs_groups: ClassVar[bool] = True  # otherwise a work-group is a loop, which the passes make
     exits_past_barriers: ClassVar[bool] = True  # an item may end while others go on to a barrier
+    has_boolean_xor: ClassVar[bool] = True
 
     has_float64: bool = True
     has_float_maximum: bool = False  # an instruction for IEEE 754's maximum of float32
