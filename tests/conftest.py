@@ -22,7 +22,8 @@ settings.load_profile("seeded")
 
 _NEEDS = {
     "test_torch.py": "torch",
-    "test_torch_edges.py": "torch",
+    "test_torch_tensors.py": "torch",
+    "test_torch_transforms.py": "torch",
     "test_dask.py": "distributed",
     "test_ptx.py": "numba_cuda",
     "test_jax.py": "jax",
