@@ -33,6 +33,26 @@ def tiny_call(machine):
         print(f"tiny array, {name} call: {1e6 * seconds(call, lambda _: queue.wait(), 200):.0f} µs")
 
 
+@npl.kernel
+def double(i, x):
+    x[i] *= 2
+
+
+@npl.kernel
+def double_by_item(item, x):
+    x[item.get_id(0)] *= 2
+
+
+def tiny_launch(machine):
+    x = machine.random((8, 8), "float32").reshape(64)
+    queue, items = npl.Queue.of(x), npl.Range(64)
+    for name, call in (
+        ("parallel_for", lambda: queue.parallel_for(double, items, x)),
+        ("call_kernel", lambda: npl.call_kernel(double_by_item, items, x)),
+    ):
+        print(f"tiny kernel, {name}: {1e6 * seconds(call, lambda _: queue.wait(), 200):.0f} µs")
+
+
 def first_call(machine):
     with tempfile.TemporaryDirectory() as folder:
         for state in ("an empty", "a warm"):
@@ -112,6 +132,7 @@ def main():
     print(npl.Queue(backend).device)
     for measure in [
         tiny_call,
+        tiny_launch,
         growth,
         window_side,
         fusion,
