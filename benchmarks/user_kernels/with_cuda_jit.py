@@ -23,14 +23,16 @@ def over_the_result(kernel):
 @over_the_result
 @cuda.jit
 def vector_add(a, b, c):
-    if (i := cuda.grid(1)) < len(c):
+    i = cuda.grid(1)
+    if i < len(c):
         c[i] = a[i] + b[i]
 
 
 @over_the_result
 @cuda.jit
 def black_scholes(price, strike, years, call):
-    if (i := cuda.grid(1)) < len(call):
+    i = cuda.grid(1)
+    if i < len(call):
         spread = VOLATILITY * math.sqrt(years[i])
         d1 = (math.log(price[i] / strike[i]) + RATE * years[i]) / spread + HALF * spread
         n1 = HALF + HALF * math.erf(d1 * ROOT_HALF)
@@ -105,7 +107,8 @@ def stencil(x, y):
 @over_the_result
 @cuda.jit
 def binary_search(table, keys, places):
-    if (i := cuda.grid(1)) < len(keys):
+    i = cuda.grid(1)
+    if i < len(keys):
         low, high = 0, len(table)
         while low < high:
             middle = (low + high) // 2
@@ -118,7 +121,8 @@ def binary_search(table, keys, places):
 
 @cuda.jit
 def find_nearest(queries, points, found):
-    if (q := cuda.grid(1)) >= len(queries):
+    q = cuda.grid(1)
+    if q >= len(queries):
         return
     distances, indices = cuda.local.array(K, float32), cuda.local.array(K, int32)
     for k in range(K):
@@ -203,7 +207,8 @@ def scan_blocks(x, totals):
 
 @cuda.jit
 def add_earlier_blocks(x, totals):
-    if GROUP <= (i := cuda.grid(1)) < len(x):
+    i = cuda.grid(1)
+    if GROUP <= i < len(x):
         x[i] += totals[i // GROUP - 1]
 
 
