@@ -217,7 +217,8 @@ def test_results_have_torchs_strides(backend, name):
                     continue
                 found, compared = getattr(ours, name)(x, *arguments), compared + 1
                 # On a GPU, torch's own values can be wrong for such strides.
-                assert_close(found, getattr(theirs, name)(x.contiguous(), *arguments))
+                dense = x.cpu().clone(memory_format=torch.contiguous_format)
+                assert_close(found, getattr(theirs, name)(dense, *arguments), check_device=False)
                 for y, wanted in zip(
                     *(r if type(r) is tuple else [r] for r in (found, expected)), strict=True
                 ):

@@ -62,7 +62,13 @@ class _Bound:
         self.values = (ctypes.c_uint64 * count)(*launch.slots, *words)
         first = ctypes.addressof(self.values)
         self.parameters = (ctypes.c_uint64 * count)(*range(first, first + 8 * count, 8))
-        function, largest_group = kernel.handle
+        self.launch, self.slots, self.lock = launch, launch.slots, threading.Lock()
+
+    @functools.cached_property
+    def geometry(self) -> tuple[object, ...]:
+        """Not asked for before the launch, so that a result too large to allocate says so."""
+        launch = self.launch
+        function, largest_group = self.kernel.handle
         smallest_group = -(-launch.work_items // _MOST_GROUPS)
         group = min(max(launch.group or _DEFAULT_GROUP, smallest_group), largest_group)
         group = math.prod(launch.local_shape) if launch.local_shape else group
@@ -71,8 +77,7 @@ class _Bound:
                 f"the launch has {launch.work_items} work-items in groups of {group}, but the "
                 f"limit is {_MOST_GROUPS} groups"
             )
-        self.geometry = function, -(-launch.work_items // group), 1, 1, group, 1, 1, 0
-        self.slots, self.lock = launch.slots, threading.Lock()
+        return function, -(-launch.work_items // group), 1, 1, group, 1, 1, 0
 
     def submit(self, arrays: Sequence[Array], stream: int) -> None:
         with self.lock:
