@@ -32,12 +32,20 @@ class Unspecified(Exception):
     """Where a uint64 takes part, the manual fixes only the low bits of a result that overflows."""
 
 
+def is_literal(node):
+    kinds = ast.Constant, ast.BinOp, ast.UnaryOp, ast.operator, ast.unaryop
+    return all(isinstance(part, kinds) for part in ast.walk(node))
+
+
 class _ThroughOperate(ast.NodeTransformer):
     def _call(self, op, *operands):
         name = ast.Constant(_OPERATORS[type(op)])
         return ast.Call(ast.Name("operate", ast.Load()), [name, *map(self.visit, operands)], [])
 
     def visit_BinOp(self, node):
+        if is_literal(node):  # exact at any size, unless it divides by zero
+            with contextlib.suppress(ZeroDivisionError):
+                return ast.Constant(eval(ast.unparse(node)))
         return self._call(node.op, node.left, node.right)
 
     def visit_UnaryOp(self, node):

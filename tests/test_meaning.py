@@ -207,3 +207,18 @@ def test_generated_programs_at_a_gpus_index_width(device, seed):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(device, "target", replace(device.target, prefers_int32=True))
         Case.of(seed, device.backend).compare(device)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda i, x: min(0.0, x[i]),
+        lambda i, x: max(-0.0, x[i]),
+        lambda i, x: x[i] if x[i] < i // 9 else i // 9,
+        lambda i, x: float(x[i]) if float(x[i]) < 0 else 0,
+    ],
+)
+def test_a_choice_between_zeros_keeps_its_sign(run, function, dtype):
+    x = np.array([0.0, -0.0, np.nan, -1, 1], dtype)
+    assert repr(each(run, function, x)) == repr([float(function(i, x)) for i in range(len(x))])

@@ -1,6 +1,5 @@
 """Our layers beside torch's, and inputs for them."""
 
-
 import numpy as np
 import pytest
 import torch

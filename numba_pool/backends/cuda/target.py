@@ -24,6 +24,7 @@ from ...lang.form.values import Number, Value, cast, full, intrinsic, lanewise, 
 
 ENTRY = "kernel"
 ACCESS_BYTES = 16
+_REGISTERS = {"i16": "h", "float": "f", "double": "d"}
 _BITS, _WORD = np.dtype("u2"), np.dtype("u4")
 
 
@@ -121,6 +122,10 @@ class CudaTarget(Target):
     def library_call(self, name: str, arguments: Sequence[Value]) -> Value:
         return intrinsic(name, *arguments)
 
+    def for_comparing(self, x: Value) -> Value:
+        # NVVM would turn `x if x < 0 else 0.0` into a minimum, and so give -0.0 for that zero.
+        return _assembly(f"mov.b{8 * x.dtype.itemsize}", x, result=x.dtype)
+
     def quick_sqrt(self, x: Value) -> Value:
         return _assembly("sqrt.approx.ftz.f32", x) if x.dtype == FLOAT32 else self.sqrt(x)
 
@@ -212,7 +217,7 @@ def _assembly(instruction: str, *operands: Number, result: np.dtype = FLOAT32) -
     def emit(out: Output, *parts: ir.Value) -> ir.Value:
         types = [llvm_type(result), *(part.type for part in parts)]
         text = f"{instruction} {', '.join(f'${n}' for n in range(len(types)))};"
-        registers = "=" + ",".join("f" if kind == ir.FloatType() else "h" for kind in types)
+        registers = "=" + ",".join(_REGISTERS[str(kind)] for kind in types)
         signature = ir.FunctionType(types[0], types[1:])
         call = out.builder.asm(signature, text, registers, parts, side_effect=False)
         call.attributes.add("readnone")

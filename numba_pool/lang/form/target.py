@@ -172,6 +172,10 @@ class Target:
             found = where(pick(mask, [lane]), pick(value, [lane]), found)
         return found
 
+    def for_comparing(self, x: Value) -> Value:
+        """A float as one side of a user's comparison, on which a choice of numbers may rest."""
+        return x
+
     def fma(self, a: Number, b: Number, c: Number) -> Value:
         return intrinsic("fma", a, b, c)
 

@@ -9,6 +9,7 @@ import operator
 import numpy as np
 
 from ..errors import KernelError
+from ..form.target import target
 from ..form.values import Number, negate
 from . import floats, integers
 from .context import guarded, real
@@ -104,7 +105,7 @@ def _on_floats(name: str, kind: Kind, a: Numeric, b: Numeric) -> Numeric:
             return result.type(_python(name, held(a), held(b)))
     x, y = float_of(a, kind), float_of(b, kind)
     if name in COMPARISONS:
-        return Scalar(result, _python(name, x, y))
+        return Scalar(result, _python(name, target().for_comparing(x), y))
     if name in _SYMBOLS:
         value = floats.divide(x, y)[name == "mod"]
     elif name == "pow":
@@ -124,10 +125,11 @@ def _compare_exactly(name: str, a: Numeric, b: Numeric) -> Number:
         return _python(name, *(n.item() if isinstance(n, np.generic) else n for n in (a, b)))
     if main_kind(a) is FLOAT or main_kind(b) is FLOAT:
         x, n = (a, b) if main_kind(a) is FLOAT else (b, a)
+        value = target().for_comparing(float_of(x, FLOAT))
         if _are_known(n) and (_is_huge(n) or float(real().type(n)) == n):
-            pair: tuple[Number, Number] = float(n), float_of(x, FLOAT)
+            pair: tuple[Number, Number] = float(n), value
         else:
-            pair = floats.order(int_of(n), float_of(x, FLOAT))
+            pair = floats.order(int_of(n), value)
         return _python(name, *(pair if n is a else pair[::-1]))
     if _is_huge(a) or _is_huge(b):
         return _python(name, *(n if _is_huge(n) else 0 for n in (a, b)))
