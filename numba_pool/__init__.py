@@ -6,8 +6,12 @@ from numba.core.types import (
     double,
     float32,
     float64,
+    int8,
+    int16,
     int32,
     int64,
+    uint8,
+    uint16,
     uint32,
     uint64,
     void,
@@ -68,6 +72,6 @@ __all__ = [  # noqa: RUF022
     "options", "parallel_for", "parallel_reduce", "prepare", "pyramid", "reshape", "space_to_batch",
     "to_device", "to_numpy", "to_sliced", "tune", "windowed_operator",
     # Numba's types, which programs for numba-dpex import from it.
-    "bool_", "boolean", "double", "float32", "float64", "int32", "int64", "uint32", "uint64",
-    "void",
+    "bool_", "boolean", "double", "float32", "float64", "int8", "int16", "int32", "int64", "uint8",
+    "uint16", "uint32", "uint64", "void",
 ]  # fmt: skip

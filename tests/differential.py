@@ -29,7 +29,7 @@ _OPERATORS = {
 
 
 class Unspecified(Exception):
-    """Where a uint64 takes part, the manual fixes only the low bits of a result that overflows."""
+    """Where a uint32 or uint64 takes part, only the low bits of an overflow are fixed."""
 
 
 def is_literal(node):
@@ -61,7 +61,7 @@ def _wrapped(number, dtype):
     return np.uint64(int(number) % 2**64).astype(dtype)
 
 
-def _the_rule(has_uint64):
+def _the_rule(has_unsigned):
     """The few places where a kernel is not plain CPython."""
 
     def operate(name, *operands):
@@ -73,7 +73,7 @@ def _the_rule(has_uint64):
             return float(getattr(operator, name)(*map(np.float64, operands)))
         if type(result) is not int or -(2**63) <= result < 2**63:
             return result
-        if not has_uint64:
+        if not has_unsigned:
             return int(_wrapped(result, "i8"))
         if 0 <= result < 2**64 and max(operands) >= 2**63:
             return result
@@ -165,7 +165,8 @@ class Case:
     def expected(self):
         """The results, and the items for which CPython gives any."""
         tree = ast.fix_missing_locations(_ThroughOperate().visit(ast.parse(self.text)))
-        rule = _the_rule(any(array.dtype == np.uint64 for array in self.arrays))
+        names = self.text + "".join(array.dtype.name for array in self.arrays)
+        rule = _the_rule("uint32" in names or "uint64" in names)
         kernel, arrays = (
             self._kernel(tree, **rule, TABLE=(200, 7, 255)),
             [a.copy() for a in self.arrays],

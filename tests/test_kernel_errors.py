@@ -72,6 +72,19 @@ def adds_arrays(i, x):
     x[i] = x + 1
 
 
+def chooses_a_list(i, x):
+    rows = [[1, 2], [3, 4]]
+    x[i] = rows[i][0]
+
+
+def steps_a_half(i, x):
+    x[i] = np.nextafter(np.float16(x[i]), 2)
+
+
+def wants_an_item(i, x):
+    x[i.get_id(0)] = 1
+
+
 REFUSALS = {
     appends: ("give it all its entries first", "if x[i] > 0:"),
     changes_a_global: ("write to an array that is passed in", "SEEN.append(i)"),
@@ -83,6 +96,9 @@ REFUSALS = {
     catches: ("cannot hold `try`", "try:"),
     indexes_with_a_float: ("convert it with int(), or use //", "x[i / 2] = 1"),
     adds_arrays: ("index them, in a loop", "x[i] = x + 1"),
+    chooses_a_list: ("np.zeros((rows, columns))", "x[i] = rows[i][0]"),
+    steps_a_half: ("convert it with np.float32", "np.nextafter("),
+    wants_an_item: ("launch with call_kernel", "x[i.get_id(0)] = 1"),
 }
 
 

@@ -113,6 +113,23 @@ def pairs(x):
         yield x[k], x[k + 1]
 
 
+def written_through_a_row(i, x):
+    table = np.zeros((2, 2))
+    row = table[i]
+    table[0, 0] = 3
+    table[i][1] = x[i]
+    return row[0] + table[i, 1]
+
+
+def own_bytes(i, x):
+    own = np.full(2, 200, np.uint8)
+    own[1] = x[i]
+    return own[0] + own[1] + BYTES[0] + BYTES[i]
+
+
+BYTES = np.array([200, 100], "u1")
+WORDS = [4_000_000_000, 3_000_000_000]
+BITS = [0, 1, -6, 2**52 + 2**27, 2**63 - 1]
 LEAST = -(2**31)
 ROWS = {
     "enumerate past unrolling": (counted_turns, [0], "i4", [528]),
@@ -142,6 +159,20 @@ ROWS = {
     "a generator": (lambda i, x: max(b - a for a, b in pairs(x)), [1, 8, 9], "i2", [7] * 3),
     "sorted": (lambda i, x: sorted([x[0], x[1], x[2]])[i], [3, 1, 2], "f4", [1, 2, 3]),
     "a dict": (lambda i, x: {1: 2.5, 4: 6}.get(x[i], -1), [4, 1, 0], "i4", [6, 2.5, -1]),
+    "uint32s' product": (lambda i, x: x[0] * x[1] % 4294967291, WORDS, "u4", [425382443] * 2),
+    "two words": (lambda i, x: (x[0] << 32 | x[1]) // 2**61, WORDS, "u4", [7] * 2),
+    "a large floor": (lambda i, x: math.floor(x[i]), [1e30, -2.5], "f8", [1e30, -3]),
+    "a large fraction": (lambda i, x: x[i] - int(x[i]), [-1e19, 2.5], "f4", [0, 0.5]),
+    "is it whole": (lambda i, x: round(x[i]) == x[i], [1e30, 0.5], "f8", [1, 0]),
+    "rounded to halves": (lambda i, x: round(x[i] * 2) / 2, [1e30, 0.7], "f8", [1e30, 0.5]),
+    "a known step": (lambda i, x: np.nextafter(np.float32(1), 2), [0], "f4", [1 + 2**-23]),
+    "a row of np.zeros": (written_through_a_row, [4, 5], "f4", [7, 5]),
+    "bytes of other arrays": (own_bytes, [300, 100], "i4", [644, 600]),
+    "bytes": (lambda i, x: b"ACGT"[x[i]], [1, -1], "i4", [67, 84]),
+    "bit_length": (lambda i, x: x[i].bit_length(), BITS, "i8", [0, 1, 3, 53, 63]),
+    "bit_count": (lambda i, x: x[i].bit_count(), BITS, "i8", [0, 1, 2, 2, 63]),
+    "isqrt": (lambda i, x: math.isqrt(abs(x[i])), BITS, "i8", [0, 1, 2, 2**26, 3037000499]),
+    "isclose": (lambda i, x: math.isclose(x[i], 1), [1 + 1e-10, 1.1, np.inf], "f8", [1, 0, 0]),
     "a slice": (lambda i, x: sum(x[i:]), [1, 2, 4], "i4", [7, 6, 4]),
 }
 NOT_AS_IN_PYTHON = {"division by zero", "wrapping", "the least int64 by -1"}

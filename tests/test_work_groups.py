@@ -136,6 +136,19 @@ def test_group_functions(run, op, size):
     assert set(exclusive[:, 0]) == {{"sum": 0, "prod": 1, "min": np.inf, "max": -np.inf}[op]}
 
 
+@pytest.mark.parametrize("dtype", ["i1", "i4", "u4", "u8"])
+def test_an_exclusive_scan_starts_at_its_elements_limit(run, dtype):
+    @npl.kernel
+    def scan(item, x, y):
+        i, group = item.get_global_id(0), item.get_group()
+        y[0, i] = kapi.exclusive_scan_over_group(group, x[i], "min")
+        y[1, i] = kapi.exclusive_scan_over_group(group, x[i] if i < 2 else 0, "max")
+
+    x, y = run.put(np.array([7, 5, 6], dtype)), run.put(np.zeros((2, 3), dtype))
+    npl.call_kernel(scan, npl.NdRange((3,), (3,)), x, y)
+    assert run.get(y).tolist() == [[np.iinfo(dtype).max, 7, 5], [np.iinfo(dtype).min, 7, 7]]
+
+
 @npl.kernel
 def element(i, x):
     return x[i]
@@ -158,6 +171,24 @@ def test_a_float_sum_is_accurate_and_repeats_on_every_device(run):
     with npl.options(threads=1, lanes=1):
         assert total.dtype == "f4" and total == npl.parallel_reduce(element, x.size, x)
     assert run.get(npl.parallel_reduce(element, 0, run.put(x))) == 0
+
+
+@pytest.mark.parametrize("interpret", [False, True])
+def test_parallel_reduce_past_int64(run, interpret):
+    x = run.put(np.array([2**63 + 5, 3], "u8"))
+    with npl.options(interpret=interpret):
+        assert run.get(npl.parallel_reduce(element, 2, x, op="max")) == 2**63 + 5
+
+
+def test_a_wait_raises_an_async_launchs_failure(run):
+    @npl.kernel
+    def shift(item, x):
+        x[item.get_id(0) + 1] = 1
+
+    x = run.put(np.zeros(3, "i4"))
+    with pytest.raises(IndexError, match="index 3"):
+        npl.call_kernel_async(shift, npl.Range(3), [], x)
+        npl.Queue.of(x).wait()
 
 
 def test_async_launches_follow_their_events(run):

@@ -18,6 +18,7 @@ from ..lang.plain.arrays import HostArray, Watch
 from ..lang.plain.host import running
 from ..lang.plain.items import item_at
 from ..lang.plain.memory import LocalAccessor
+from ..lang.plain.surroundings import as_a_kernel_sees
 from .copying import copy_into
 from .devices import to_numpy
 from .launching import UserLaunch, is_array
@@ -26,13 +27,14 @@ from .launching import UserLaunch, is_array
 def interpret(launch: UserLaunch, results: list[object] | None = None) -> None:
     """What the work-items return goes to `results`."""
     watch, space = Watch(), launch.space
+    function = as_a_kernel_sees(launch.kernel.function)
     hosts, lengths = _on_host(launch), tuple(launch.lengths)
     given = [HostArray(host, watch, "", space.is_flat) for host in hosts]
 
     def work(position: tuple[int, ...], arguments: Sequence[object]) -> None:
         item = position[0] if space.is_linear else item_at(position, lengths, space.group)
         with np.errstate(all="ignore"):
-            result = launch.kernel.function(item, *arguments)
+            result = function(item, *arguments)
         if results is not None:
             results.append(result)
         elif result is not None:

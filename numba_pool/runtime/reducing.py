@@ -20,6 +20,11 @@ from .interpreting import interpret
 from .launching import UserLaunch
 from .ranges import Range, size_of
 
+_SUMMED_AS: dict[str, np.dtype] = {
+    "float16": np.dtype("f4"),
+    "bfloat16": np.dtype("f4"),
+    "bool": np.dtype("u1"),
+}
 _recent = Recent()
 
 
@@ -43,13 +48,7 @@ def parallel_reduce(kernel: Kernel, range: Range | int, *arguments: Any, op: str
         dtype = _dtype_of_terms(launch)
     if op in ("sum", "prod") and dtype.kind in "biu":
         dtype = np.dtype("u8" if dtype.kind == "u" else "i8")
-    summed = (
-        np.dtype("f4")
-        if dtype.itemsize == 2 and dtype.kind not in "iu"
-        else np.dtype("u1")
-        if dtype.kind == "b"
-        else dtype
-    )
+    summed = _SUMMED_AS.get(dtype.name, dtype)
     while True:
         groups = max(-(-count // (ROWS * TERMS_OF_A_ROW)), 1)
         totals: Array = first.new((groups,) * (groups > 1), summed if groups > 1 else dtype, None)
@@ -82,4 +81,6 @@ def _interpreted(launch: UserLaunch) -> np.ndarray:
     if None in terms:
         raise KernelError("a kernel of parallel_reduce must return a number, on every path")
     dtype = max(map(main_kind, terms)).dtype
+    if dtype == np.int64 and max(terms) > np.iinfo(dtype).max:
+        dtype = np.dtype("u8")
     return np.array([cast(term, dtype) for term in terms], dtype)

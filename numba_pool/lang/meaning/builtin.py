@@ -24,8 +24,8 @@ from ..syntax.iteration import Cursor, Once, Place
 from . import functions, lanes, messages, objects, prelude, sharing
 from .arrays import View
 from .context import context
-from .integers import WideInt
-from .kinds import numpy_kind
+from .integers import MOST, MOST_WIDE, WideInt
+from .kinds import INT, numpy_kind
 from .numbers import (
     Mixed,
     Numeric,
@@ -35,6 +35,7 @@ from .numbers import (
     convert,
     each_case,
     fail_if,
+    int_of,
     kind_of,
     lanes_in,
     main_kind,
@@ -192,7 +193,16 @@ def _import(*names: str) -> object:
 
 
 def _identity(op: str, like: Numeric) -> Numeric:
-    return each_case(lambda case: groups.identity(op, main_kind(case).type(0)), [like])
+    """An integer that can be just what an array's element can gets that type's limit."""
+    kind = main_kind(like)
+    if kind is INT and op in ("min", "max"):
+        data = int_of(cases(like)[-1][1])
+        for limits in (np.iinfo(sign + size) for sign in "iu" for size in "1248"):
+            if (limits.min, limits.max) == (data.low, data.high):
+                return limits.max if op == "min" else limits.min
+        if op == "min" and data.low >= 0 and data.high > MOST:
+            return MOST_WIDE
+    return groups.identity(op, kind.type(0))
 
 
 def _counted(value: Numeric) -> Numeric:
@@ -230,7 +240,8 @@ BUILT_IN: dict[object, Callable[..., object]] = {
             sum: prelude.total, math.prod: prelude.product, any: prelude.any_holds,
             all: prelude.all_hold, map: prelude.mapped, filter: prelude.filtered,
             functools.reduce: prelude.reduced, divmod: prelude.both_parts,
-            math.gcd: prelude.greatest_divisor,
+            math.gcd: prelude.greatest_divisor, math.isqrt: prelude.whole_root,
+            math.isclose: prelude.are_close,
         }.items()
     },
     helpers.loop: RunTimeRange.of, helpers.fma: lambda *three: each_case(functions.fma, three),

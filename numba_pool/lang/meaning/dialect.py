@@ -24,8 +24,8 @@ from . import calls, lanes, layouts, messages, objects, operators, prelude, sequ
 from .arrays import View, as_number, checked
 from .builtin import BUILT_IN
 from .context import context
-from .kinds import BOOL
-from .numbers import Unknown, any_of, cases, kind_of, lanes_in, truth_of, truth_value
+from .kinds import BOOL, INT
+from .numbers import Unknown, any_of, cases, convert, kind_of, lanes_in, truth_of, truth_value
 from .sequences import RunTimeRange
 from .snapshots import Outside
 
@@ -78,8 +78,13 @@ class PythonDialect(Dialect):
     def item(self, owner: Any, key: Any, text: Callable[[], str]) -> object:
         if isinstance(owner, np.ndarray):
             if objects.is_known(key) and _is_in_range(owner, key):
-                return int(found) if isinstance(found := owner[key], np.integer) else found
+                return convert(it, INT) if isinstance(it := owner[key], np.integer) else it
+            keys = key if isinstance(key, tuple) else (key,)
+            if len(keys) < owner.ndim or any(isinstance(one, slice) for one in keys):
+                _make_private(owner)  # the view may be written, or see what is
             owner = View.of_table(owner)
+        if isinstance(owner, bytes) and isinstance(key, Unknown):
+            owner = tuple(owner)
         if isinstance(owner, View):
             return self._of_array(owner.usable(text()), key, text())
         if isinstance(owner, Indexed):
@@ -120,11 +125,8 @@ class PythonDialect(Dialect):
         if isinstance(owner, Indexed):
             return owner.set_item(key, value)
         objects.refuse_change(owner, text())
-        if id(owner) in context().made:
-            _, line, place = context().made[id(owner)]
-            if not (objects.is_known((key, value)) and place.is_certain_here()):
-                context().private_lines.add(line)
-                raise Retrace
+        if isinstance(owner, np.ndarray):
+            _make_private(owner, unless_certain=objects.is_known((key, value)))
         if isinstance(owner, np.ndarray) and not objects.is_known((key, value)):
             raise KernelError(f"{text()} gets run-time numbers: make it a kernel_api.PrivateArray")
         if method := objects.special_method(owner, "__setitem__"):
@@ -256,6 +258,15 @@ class PythonDialect(Dialect):
 
     def fail(self, error: type[BaseException], *message: object) -> NoReturn:
         messages.fail(error, *message)
+
+
+def _make_private(array: np.ndarray, unless_certain: bool = False) -> None:
+    """If the kernel has made it, trace again, with private memory in its place."""
+    if made := context().made.get(id(array if array.base is None else array.base)):
+        _, line, place = made
+        if not (unless_certain and place.is_certain_here()):
+            context().private_lines.add(line)
+            raise Retrace
 
 
 def _is_in_range(array: np.ndarray, key: Any) -> bool:

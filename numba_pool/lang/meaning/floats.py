@@ -44,11 +44,15 @@ def unless(is_rare: Number, usual: Value, otherwise: Callable[[], Value]) -> Val
 
 
 def is_exact(n: Int, dtype: np.dtype) -> bool:
+    if n.as_float is not None:
+        return n.as_float.dtype.itemsize <= dtype.itemsize
     return max(-n.low, n.high) <= 2 ** (np.finfo(dtype).nmant + 1)
 
 
 def from_integer(n: Int, kind: Kind) -> Value:
     """Python goes through a float64, which can round twice."""
+    if n.as_float is not None:
+        return rounded(n.as_float, kind)
     dtype = held_as(kind) if is_exact(n, FLOAT64) and kind.dtype.itemsize > 2 else real()
     x = cast(n.bits, dtype)
     return rounded(x if n.high <= MOST else where(n.is_negative, x, cast(n.unsigned, dtype)), kind)
@@ -66,11 +70,13 @@ def to_integer(x: Value, check: Callable[[], None]) -> Int:
 
     is_small = abs(x) < 2.0**31
     usual = cast(cast(where(is_small, x, 0), INT32), INT64)
-    return Int(unless(~is_small, usual, of_large), LEAST, MOST)
+    return Int(unless(~is_small, usual, of_large), LEAST, MOST, as_float=trunc(x) + 0.0)
 
 
 def order(n: Int, x: Value) -> tuple[Value, Value]:
     """Two floats that compare as an integer and a float do exactly."""
+    if n.as_float is not None:
+        return cast(n.as_float, x.dtype), x
     near = cast(n.bits, x.dtype)
     near = near if n.high <= MOST else where(n.is_negative, near, cast(n.unsigned, x.dtype))
     if is_exact(n, x.dtype):

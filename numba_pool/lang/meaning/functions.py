@@ -64,14 +64,16 @@ def _common_kind(numbers: tuple[Numeric, ...]) -> Kind:
 
 def _in_floats(name: str, kind: Kind, *numbers: Numeric) -> Numeric:
     """Known numbers give a known result where NumPy or `math` can say what it is."""
+    if name == "nextafter" and kind.dtype.itemsize == 2:
+        raise KernelError(f"nextafter of a {kind} is not supported: convert it with np.float32")
     numbers = tuple(convert(number, kind) for number in numbers)
     if not any(isinstance(number, Unknown) for number in numbers):
         held = [floats.held_as(kind).type(number) for number in numbers]
         try:
             with np.errstate(all="ignore"):
-                function = getattr(math, name, None) or getattr(np, name)
-                is_rounding = name in _ROUNDINGS  # those of `math` lose a zero's sign
-                return convert(float((getattr(np, name) if is_rounding else function)(*held)), kind)
+                # Those of `math` would lose a zero's sign, or take a float64's step.
+                is_numpys = name in (*_ROUNDINGS, "nextafter") or not hasattr(math, name)
+                return convert(float(getattr(np if is_numpys else math, name)(*held)), kind)
         except (ArithmeticError, ValueError, AttributeError):
             pass  # the device gives an infinity or NaN
     value = _OF_FLOATS[name](*(float_of(number, kind) for number in numbers))

@@ -1,7 +1,7 @@
 """Python's integers at run time: 64 bits, and narrower where their bounds allow.
 
-A result that does not fit an int64 wraps. But a uint64, and whatever is worked out from one, is
-wide: its sign is kept apart from its bits, so that it is exact from -2**63 up to 2**64.
+A result that does not fit an int64 wraps. But a uint32 or a uint64, and whatever is worked out from
+one, is wide: its sign is kept apart from its bits, so that it is exact from -2**63 up to 2**64.
 """
 
 from __future__ import annotations
@@ -28,7 +28,7 @@ class WideInt(int):
 
 
 def is_wide(number: int | np.integer) -> bool:
-    return int(number) > MOST or isinstance(number, (WideInt, np.uint64))
+    return int(number) > MOST or isinstance(number, (WideInt, np.uint32, np.uint64))
 
 
 def held(number: int, wide: bool) -> int:
@@ -49,6 +49,7 @@ class Int:
     high: int
     is_wide: bool = False
     sign: Number = None  # whether it is negative, where its bounds and bits leave that open
+    as_float: Value | None = None  # if it was cut from one, which can hold more than its bits
 
     @classmethod
     def of(cls, number: int | np.integer) -> Int:
@@ -65,7 +66,7 @@ class Int:
         """An integer of a machine type, or wrapped to one."""
         limits = np.iinfo(value.dtype if dtype is None else dtype)
         bits = cast(cast(value, limits.dtype), type_for(limits.min, limits.max))
-        return cls(bits, limits.min, limits.max, limits.max > MOST)
+        return cls(bits, limits.min, limits.max, is_wide(limits.dtype.type(0)))
 
     @property
     def is_negative(self) -> Number:
@@ -85,7 +86,7 @@ class Int:
     def wrapped(self, dtype: np.dtype) -> Int:
         limits = np.iinfo(dtype)
         if limits.min <= self.low and self.high <= limits.max:
-            return Int(self.bits, self.low, self.high, limits.max > MOST)
+            return Int(self.bits, self.low, self.high, is_wide(limits.dtype.type(0)))
         return Int.from_machine(self.bits, dtype)
 
 

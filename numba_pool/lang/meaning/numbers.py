@@ -121,7 +121,7 @@ def truth_value(truth: Number, kind: Kind = BOOL) -> Numeric:
 def int_of(number: Numeric) -> Int:
     """Of an integer or a truth value, of a single kind."""
     if not isinstance(number, Scalar):
-        return Int.of(number if isinstance(number, (int, np.uint64)) else int(number))
+        return Int.of(number if isinstance(number, (int, np.integer)) else int(number))
     return integers.from_truth(number.data) if number.kind.is_bool else number.data
 
 
@@ -159,8 +159,10 @@ def convert(number: Numeric, kind: Kind) -> Numeric:
 
 
 def _convert_known(number: Numeric, kind: Kind) -> Numeric:
+    if kind is INT and main_kind(number).is_float:  # exact, like a literal
+        return int(number)
     if kind is INT:
-        return integers.held(int(number), isinstance(number, np.uint64))
+        return integers.held(int(number), integers.is_wide(number))
     if kind.is_integer:
         return np.uint64(int(number) % 2**64).astype(kind.dtype)
     with np.errstate(all="ignore"):

@@ -16,6 +16,7 @@ from ..syntax.digests import digest
 from ..syntax.flow import flow
 from ..syntax.iteration import Once
 from ..syntax.state import Inert, contents_of
+from . import prelude
 from .arrays import View
 from .context import context
 from .kinds import BOOL, FLOAT, INT, numpy_kind
@@ -110,8 +111,11 @@ def _of_number(number: Unknown, name: str) -> object:
     kind = main_kind(number)
     if name == "real":
         return number
+    if kind is INT and name in ("bit_length", "bit_count"):
+        return functools.partial(getattr(prelude, name), number)
     if isinstance(number, Mixed) or kind.is_weak or name not in ("dtype", "item", "astype"):
-        raise NotKnownError(f"a run-time {kind} has no {name} in a kernel")
+        hint = ": for an Item, launch with call_kernel" * name.startswith("get_")
+        raise NotKnownError(f"a run-time {kind} has no {name} in a kernel{hint}")
     if name == "astype":
         return Native(lambda dtype: convert(number, numpy_kind(np.dtype(dtype))))
     plain = FLOAT if kind.is_float else BOOL if kind.is_bool else INT

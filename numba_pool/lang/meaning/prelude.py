@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -146,6 +147,38 @@ def greatest_divisor(*numbers: int) -> int:
         while b:
             a, b = b, a % b
     return abs(a)
+
+
+def whole_root(n: int) -> int:
+    if n < 0:
+        raise ValueError("isqrt() argument must be nonnegative")
+    root = min(int(math.sqrt(n)), 2**32 - 1)
+    while root and root > n // root:
+        root -= 1
+    while root + 1 <= n // (root + 1):
+        root += 1
+    return root
+
+
+def are_close(a: Any, b: Any, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> bool:
+    a, b = float(a), float(b)
+    is_near = abs(a - b) <= max(rel_tol * max(abs(a), abs(b)), abs_tol)
+    return a == b or (is_near and math.isfinite(a) and math.isfinite(b))
+
+
+def bit_length(n: int) -> int:
+    n, length = abs(n), 0
+    for step in 32, 16, 8, 4, 2, 1:
+        if n >> step:
+            n, length = n >> step, length + step
+    return length + (n != 0)
+
+
+def bit_count(n: int) -> int:
+    n = abs(n)
+    n -= (n >> 1) & 0x5555555555555555
+    n = (n & 0x3333333333333333) + ((n >> 2) & 0x3333333333333333)
+    return (((n + (n >> 4)) & 0x0F0F0F0F0F0F0F0F) * 0x0101010101010101 >> 56) & 0x7F
 
 
 def assign(target: Any, source: Any, is_one: bool) -> None:

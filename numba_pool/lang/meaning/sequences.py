@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import KernelError, NotUnrolledError
+from ..errors import KernelError, NotKnownError, NotUnrolledError
 from ..form.values import Number, Value, is_known, negate, resized, where
 from ..syntax.flow import flow
 from ..syntax.iteration import MOST_TURNS, Turn, Visitable, count, unroll
@@ -136,6 +136,10 @@ def _among(things: Sequence[Any], index: Numeric) -> object:
     if is_fixed and len(rows) == len(things) and len(set(map(len, rows))) == 1:
         columns = [_among(column, index) for column in zip(*rows, strict=True)]
         return tuple.__new__(type(rows[0]) if isinstance(rows[0], tuple) else tuple, columns)
+    if things[1:] and any(type(thing) is list and not _is_outside(thing) for thing in things):
+        raise NotKnownError(
+            "one of several lists cannot be chosen at run time: use np.zeros((rows, columns))"
+        )
     result = things[-1]
     for n, thing in enumerate(things[:-1]):
         result = choose(truth_of(binary("eq", index, n)), thing, result)

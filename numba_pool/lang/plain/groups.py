@@ -67,7 +67,8 @@ def group_broadcast(group: Group, value: Any, local_id: int | tuple[int, ...] = 
     if isinstance(local_id, tuple):
         for axis, coordinate in enumerate(local_id):
             index = index * group.get_local_range(axis) + coordinate
-    result = _shared(group, value)[index]
+    work_items = _shared(group, value)
+    result = work_items[index]
     group_barrier(group)
     return result
 
@@ -103,7 +104,7 @@ def _scan(group: Group, value: Any, op: str, skipped: int) -> Any:
             numbers[n] = combine(numbers[n - _RUN], numbers[n])
     group_barrier(group)
     last = me - skipped
-    total = numbers[last] if last >= 0 else identity(op.lower(), numbers[0])
+    total = numbers[last] if last >= 0 else identity(op.lower(), counted(value))
     if last >= _RUN and last % _RUN != _RUN - 1:
         total = combine(numbers[last - last % _RUN - 1], total)
     group_barrier(group)

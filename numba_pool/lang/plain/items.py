@@ -15,6 +15,10 @@ def _linear(ids: Numbers, lengths: Numbers) -> int:
     return index
 
 
+def _along(axes: Numbers, axis: int) -> int:
+    return axes[axis]  # an IndexError quotes this name
+
+
 @dataclass(frozen=True)
 class Item:
     """A work-item of a `Range`. The last axis runs fastest."""
@@ -27,13 +31,13 @@ class Item:
         return len(self._ids)
 
     def get_id(self, idx: int) -> int:
-        return self._ids[idx]
+        return _along(self._ids, idx)
 
     def get_linear_id(self) -> int:
         return _linear(self._ids, self._lengths)
 
     def get_range(self, idx: int) -> int:
-        return self._lengths[idx]
+        return _along(self._lengths, idx)
 
     def get_linear_range(self) -> int:
         return math.prod(self._lengths)
