@@ -105,6 +105,12 @@ def sequence(name: str, value: object, what: str, longest: int = 64) -> list[obj
 def integers(
     name: str, value: object, least: int = 1, most: int = LARGEST_LENGTH
 ) -> tuple[int, ...]:
+    if type(value) is tuple and len(value) <= 8:  # as at each launch, so it has to be quick
+        for item in value:
+            if type(item) is not int or not least <= item <= most:
+                break
+        else:
+            return value
     items = sequence(name, value, "integers")
     return tuple(integer(f"{name}[{n}]", item, least, most) for n, item in enumerate(items))
 
@@ -134,7 +140,7 @@ def pairs(name: str, value: object, rank: int) -> tuple[tuple[int, int], ...]:
 
 def shape(name: str, value: object) -> tuple[int, ...]:
     lengths = integers(name, value, 0, LARGEST_COUNT)
-    if math.prod(n or 1 for n in lengths) > LARGEST_COUNT:
+    if math.prod(filter(None, lengths)) > LARGEST_COUNT:
         raise ValueError(f"{name} is {lengths}, which has more than {LARGEST_COUNT} elements")
     return lengths
 

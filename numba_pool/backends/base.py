@@ -80,6 +80,7 @@ class Device:
     is_gpu: bool
     vector_bytes: int  # what one instruction loads
     group_sizes: tuple[int, ...] = ()  # work-group sizes that are worth timing
+    users_group: int | None = None  # for a user's kernel that asks for no size
     largest_group: int
     local_bytes: int  # the most for one work-group
     private_bytes = 64 << 10  # the most in the arrays of one work-item

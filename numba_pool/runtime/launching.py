@@ -194,7 +194,7 @@ class UserLaunch(Passing):
         work_items = math.prod(shape) if self.device.target.runs_groups else -(-self.units // batch)
         launch = Launch(
             compiled, range(len(self.arrays)), units + scalars + row_scalars(row), work_items,
-            group_size, traffic, shape, group,
+            group_size or self.device.users_group, traffic, shape, group,
         )  # fmt: skip
         return self.device.bind(launch)
 

@@ -15,8 +15,7 @@ class Range(tuple[int, ...]):
     __slots__ = ()
 
     def __new__(cls, *lengths: int) -> Range:
-        is_plain = all(type(n) is int and 0 <= n < 1 << 18 for n in lengths) and len(lengths) <= 3
-        return super().__new__(cls, lengths if is_plain else checks.shape("range", lengths))
+        return super().__new__(cls, checks.shape("range", lengths))
 
     def __getnewargs__(self) -> tuple[int, ...]:
         return tuple(self)
@@ -47,8 +46,8 @@ class NdRange:
     local_range: Range
 
     def __init__(self, global_size: Sequence[int], local_size: Sequence[int]) -> None:
-        whole = Range(*checks.shape("global_size", global_size))
-        group = Range(*checks.integers("local_size", local_size))
+        whole = tuple.__new__(Range, checks.shape("global_size", global_size))
+        group = tuple.__new__(Range, checks.integers("local_size", local_size))
         if not 1 <= len(whole) == len(group) <= 3:
             raise ValueError(
                 f"global_size {tuple(whole)} and local_size {tuple(group)} must have the same "

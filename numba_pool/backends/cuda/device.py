@@ -92,6 +92,7 @@ class CudaDevice(Device):
     is_gpu = True
     vector_bytes = ACCESS_BYTES
     group_sizes = (64, 256, 512)
+    users_group = 256  # with 128, kernels that do little wait for their blocks to be started
     largest_group = 1024
     local_bytes = 48 << 10
 
