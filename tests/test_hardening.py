@@ -69,7 +69,7 @@ def test_sycl_after_a_fork_is_an_error_and_the_cpu_still_works():
 @pytest.mark.only_on("cpu")
 def test_importing_and_running_change_no_global_setting():
     code = """
-        import warnings, numba, numpy as np
+        import warnings, numba, numpy as np, numpy.typing
         def state():
             config = {k: v for k, v in vars(numba.config).items() if k.isupper()}
             return repr((np.geterr(), np.get_printoptions(), dir(np), warnings.filters, config))

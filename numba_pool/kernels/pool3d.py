@@ -22,7 +22,7 @@ from .indices import (
     padded_window_at,
     window_at,
 )
-from .sums import NO_TERMS, divided, plus
+from .sums import NO_TERMS, plus
 
 
 @register_jitable
@@ -47,15 +47,15 @@ def max_pool3d_grad(i: int, x: Array, grad: Array, dx: Array, p: Pool3DParams) -
     """An input gathers the gradients of the windows that it wins."""
     n, plane, row, col, channel = decode_input(i, p)
     out_planes, out_rows, out_cols = covering(plane, row, col, p)
-    total = NO_TERMS
+    total, excess, scale = NO_TERMS
     for out_plane in out_planes:
         for out_row in out_rows:
             for out_col in out_cols:
                 window = window_at(out_plane, out_row, out_col, p)
                 if holds(window, plane, row, col) and _wins(i, x, n, window, channel, p):
                     o = output_index(n, out_plane, out_row, out_col, channel, p)
-                    total = plus(total, grad[o])
-    dx[i] = divided(total, 1)
+                    total, excess, scale = plus(total, excess, scale, grad[o])
+    dx[i] = total / scale
 
 
 @register_jitable
@@ -79,12 +79,13 @@ def avg_pool3d(
 ) -> None:
     n, out_plane, out_row, out_col, channel = decode_output(i, p)
     planes, rows, cols = window_at(out_plane, out_row, out_col, p)
-    total = NO_TERMS
+    total, excess, scale = NO_TERMS
     for plane in planes:
         for row in rows:
             for col in cols:
-                total = plus(total, x[input_index(n, plane, row, col, channel, p)])
-    y[i] = divided(total, _count(out_plane, out_row, out_col, p, include_pad, divisor))
+                value = x[input_index(n, plane, row, col, channel, p)]
+                total, excess, scale = plus(total, excess, scale, value)
+    y[i] = total / _count(out_plane, out_row, out_col, p, include_pad, divisor) / scale
 
 
 @register_jitable
@@ -94,15 +95,15 @@ def avg_pool3d_grad(
     """An input gathers its share of each window that holds it."""
     n, plane, row, col, channel = decode_input(i, p)
     out_planes, out_rows, out_cols = covering(plane, row, col, p)
-    total = NO_TERMS
+    total, excess, scale = NO_TERMS
     for out_plane in out_planes:
         for out_row in out_rows:
             for out_col in out_cols:
                 if holds(window_at(out_plane, out_row, out_col, p), plane, row, col):
                     o = output_index(n, out_plane, out_row, out_col, channel, p)
                     count = _count(out_plane, out_row, out_col, p, include_pad, divisor)
-                    total = plus(total, grad[o] / count)
-    dx[i] = divided(total, 1)
+                    total, excess, scale = plus(total, excess, scale, grad[o] / count)
+    dx[i] = total / scale
 
 
 @register_jitable

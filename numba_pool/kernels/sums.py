@@ -14,18 +14,15 @@ _SHRINK = np.float32(2.0**-64)  # a power of two, so that scaling does not round
 
 
 @register_jitable
-def plus(running: Sum, term: float) -> Sum:
-    """One step of Kahan's sum."""
-    total, excess, scale = running
-    if scale == 1 and math.isinf((abs(total) + abs(term)) * 2):
-        total, excess, scale = total * _SHRINK, excess * _SHRINK, _SHRINK  # type: ignore[assignment]
+def plus(total: float, excess: float, scale: float, term: float) -> Sum:
+    """One step of Kahan's sum, which stands at `total / scale`.
+
+    No tuple is kept across a branch: under numba-dpex, Intel's CPU driver crashes on that.
+    """
+    is_large = (scale == 1) & math.isinf((abs(total) + abs(term)) * 2)
+    factor = _SHRINK if is_large else np.float32(1)
+    total, excess, scale = total * factor, excess * factor, scale * factor  # type: ignore[assignment]
     step = term * scale - excess
     if abs(total + step) < math.inf:
         excess = (total + step - total) - step
     return total + step, excess, scale
-
-
-@register_jitable
-def divided(running: Sum, count: int) -> float:
-    total, _, scale = running
-    return total / count / scale

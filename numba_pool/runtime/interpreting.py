@@ -5,7 +5,8 @@ from __future__ import annotations
 import itertools
 import math
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,17 @@ from .devices import to_numpy
 from .launching import UserLaunch, is_array
 
 
+@contextmanager
+def _as_numpy_2() -> Iterator[None]:
+    """NumPy 1 has the later rule for Python's numbers only behind a switch."""
+    with ExitStack() as stack:
+        if np.lib.NumpyVersion(np.__version__) < "2.0.0":
+            stack.callback(vars(np)["_set_promotion_state"], vars(np)["_get_promotion_state"]())
+            vars(np)["_set_promotion_state"]("weak")
+        yield
+
+
+@_as_numpy_2()
 def interpret(launch: UserLaunch, results: list[object] | None = None) -> None:
     """What the work-items return goes to `results`."""
     watch, space = Watch(), launch.space
