@@ -40,12 +40,12 @@ def double(i, x):
 
 @npl.kernel
 def double_by_item(item, x):
-    x[item.get_id(0)] *= 2
+    x[item.get_id(0), item.get_id(1)] *= 2
 
 
 def tiny_launch(machine):
-    x = machine.random((8, 8), "float32").reshape(64)
-    queue, items = npl.Queue.of(x), npl.Range(64)
+    x = machine.random((8, 8), "float32")
+    queue, items = npl.Queue.of(x), npl.Range(8, 8)
     for name, call in (
         ("parallel_for", lambda: queue.parallel_for(double, items, x)),
         ("call_kernel", lambda: npl.call_kernel(double_by_item, items, x)),
