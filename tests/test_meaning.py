@@ -247,9 +247,51 @@ def test_generated_programs_at_a_gpus_index_width(device, seed):
         lambda i, x: min(0.0, x[i]),
         lambda i, x: max(-0.0, x[i]),
         lambda i, x: x[i] if x[i] < i // 9 else i // 9,
+        lambda i, x: max(-1, max(x[i], np.float64(0))),
+        lambda i, x: max(-1, max(x[i], np.float32(0))),
+        lambda i, x: np.int64(i + 1) * max(x[i], 0),
         lambda i, x: float(x[i]) if float(x[i]) < 0 else 0,
     ],
 )
 def test_a_choice_between_zeros_keeps_its_sign(run, function, dtype):
     x = np.array([0.0, -0.0, np.nan, -1, 1], dtype)
     assert repr(each(run, function, x)) == repr([float(function(i, x)) for i in range(len(x))])
+
+
+def in_a_variable(i, x):
+    total = x[i]
+    for k in range(i):
+        total += x[k]
+    return total
+
+
+def in_an_array(i, x):
+    own = np.ones(2, np.float32)
+    for k in range(i):
+        own[i % 2] *= x[k]
+    return own[0] * own[1]
+
+
+def by_equal_steps(i, x):
+    total = x[i]
+    for _ in range(i):
+        total += x[0]
+    return total
+
+
+@pytest.mark.parametrize("function", [in_a_variable, in_an_array, by_equal_steps])
+def test_floats_are_combined_in_the_order_of_the_text(run, function):
+    x = np.random.default_rng(0).uniform(0.5, 2, 67).astype("f4")
+    assert each(run, function, x) == [function(i, x) for i in range(len(x))]
+
+
+@pytest.mark.parametrize("size", [37, 64])
+def test_one_chosen_work_item_runs_once(run, size):
+    @npl.kernel
+    def add_once(i, y, n, step):
+        if i % 3 == 0 or i != n:
+            return
+        y[i] += i * step
+
+    npl.parallel_for(add_once, size, y := run.put(np.zeros(size, "f4")), 8, 0.5).wait()
+    assert run.get(y).tolist() == [4 * (i == 8) for i in range(size)]

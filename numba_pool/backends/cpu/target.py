@@ -31,7 +31,7 @@ from ...lang.form.ordering import Atomic, MemoryOrder, Ordering, llvm_atomic
 from ...lang.form.spans import Memory, Span
 from ...lang.form.target import CACHE_LINE, Target, lines_ahead
 from ...lang.form.trace import current
-from ...lang.form.values import Number, Value, cast, lanewise, maximum, minimum, quotient
+from ...lang.form.values import Number, Value, cast, intrinsic, lanewise, maximum, minimum, quotient
 from .vector_math import vector_function
 
 ENTRY = "kernel"
@@ -225,6 +225,9 @@ class HostTarget(Target):
     def fma(self, a: Number, b: Number, c: Number) -> Value:
         return super().fma(a, b, c) if self.has_fma else a * b + c
 
+    def converted(self, x: Value) -> Value:
+        return intrinsic("arithmetic.fence", x)
+
     def from_float16(self, bits: Value) -> Value:
         def emit(out: Output, part: ir.Value) -> ir.Value:
             halves = out.builder.bitcast(part, _halves(part))
@@ -232,7 +235,7 @@ class HostTarget(Target):
 
         if not self.has_float16:
             return super().from_float16(bits)
-        return lanewise("lanewise", bits, result=FLOAT32, detail=emit)
+        return self.converted(lanewise("lanewise", bits, result=FLOAT32, detail=emit))
 
     def to_float16(self, x: Value) -> Value:
         def emit(out: Output, part: ir.Value) -> ir.Value:

@@ -6,6 +6,8 @@ from array import array
 from collections.abc import Iterator
 from typing import Any
 
+from .target import FENCE
+
 _HEADER_WORDS = 5
 _ENTRY_POINT, _EXECUTION_MODE = 15, 16
 _FUNCTION, _INLINE, _UNTOUCHED = 54, 1, 2 | 1 << 16
@@ -41,7 +43,7 @@ def mended(spirv: bytes, has_own_lanes: bool) -> bytes:
     words[_HEADER_WORDS:] = array(
         "I", [w for op, *rest in result for w in (len(rest) + 1 << 16 | op, *rest)]
     )
-    return words.tobytes()
+    return words.tobytes().replace(FENCE.encode(), FENCE.replace("_", ".").encode())
 
 
 def build_options(device: Any) -> str:

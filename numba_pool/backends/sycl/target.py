@@ -24,6 +24,8 @@ BODY = "body"
 GLOBAL_MEMORY = 1
 ONE_ITEM_EACH = "numba_pool.one_item_each"
 """Named metadata of a module whose work-items the driver is welcome to run as vector lanes."""
+FENCE = "llvm_arithmetic_fence_f"
+"""SPIR-V lacks it, so it passes the compilers as a function, and gets LLVM's name in `mended`."""
 
 _MOST_PARAMETERS = 112  # of eight bytes: OpenCL promises room for 128, and SPIR-V stops at 255
 _SCOPES = {
@@ -91,6 +93,23 @@ class SpirvTarget(Target):
         position = [cast(_id(kind, axis), end.dtype) for kind in kinds for axis in axes]
         for _ in when(not space.is_padded or position[0] < end):
             yield position
+        # Intel's CPU driver turns a first test such as `i == n` into its own loops' bounds, and may
+        # then forget those. It does not if something seems to follow the work-item's end.
+        for _ in when(self.is_cpu and _id("global", 0, "offset") != 0, is_rare=True):
+            effect(lambda out: out.builder.store(ir.IntType(8)(0), out.builder.function.args[0]))
+
+    def converted(self, x: Value) -> Value:
+        def emit(out: Output, part: ir.Value) -> ir.Value:
+            if isinstance(part.type, ir.VectorType):  # a kernel with lanes is not vectorized again
+                return part
+            name = f"{FENCE}{8 * x.dtype.itemsize}"
+            return out.call(name, part.type, part, convention="spir_func", attributes=PURE)
+
+        return lanewise("lanewise", x, detail=emit) if self.is_cpu else x
+
+    def combined(self, x: Value) -> Value:
+        # That driver would reorder the sums and products that a loop carries.
+        return self.converted(x)
 
     def load(self, memory: Memory, span: Span) -> Value:
         def prefetch(out: Output, pointer: Parts, index: Parts) -> None:
@@ -149,8 +168,8 @@ def _call(
     return out.call(symbol, result, *arguments, convention="spir_func", attributes=attributes)
 
 
-def _id(kind: str, axis: int) -> Value:
-    return raw(lambda out: [_call(out, f"get_{kind}_id", "j", I64, I32(axis))], INT64, 1)
+def _id(kind: str, axis: int, what: str = "id") -> Value:
+    return raw(lambda out: [_call(out, f"get_{kind}_{what}", "j", I64, I32(axis))], INT64, 1)
 
 
 def _scope_and_semantics(ordering: Ordering) -> tuple[ir.Value, ir.Value]:

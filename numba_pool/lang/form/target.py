@@ -176,6 +176,14 @@ class Target:
         """A float as one side of a user's comparison, on which a choice of numbers may rest."""
         return x
 
+    def converted(self, x: Value) -> Value:
+        """A user's float that had another width. If LLVM sees that, it may lose a zero's sign."""
+        return x
+
+    def combined(self, x: Value) -> Value:
+        """The result of a user's `+`, `-`, `*` or `/` of floats."""
+        return x
+
     def fma(self, a: Number, b: Number, c: Number) -> Value:
         return intrinsic("fma", a, b, c)
 

@@ -10,7 +10,7 @@ from ..form.control import Variable, counting, when
 from ..form.formats import Format
 from ..form.maths import floor, isfinite, trunc
 from ..form.nodes import FLOAT32, FLOAT64, INT32, INT64, UINT64
-from ..form.target import any_lane
+from ..form.target import any_lane, target
 from ..form.values import Number, Value, cast, full, intrinsic, lanes_of, lanewise, view, where
 from . import integers
 from .context import real
@@ -25,7 +25,7 @@ def held_as(kind: Kind) -> np.dtype:
 
 def rounded(x: Value, kind: Kind) -> Value:
     if kind.dtype.itemsize > 2:
-        return cast(x, held_as(kind))
+        return x if x.dtype == held_as(kind) else target().converted(cast(x, held_as(kind)))
     form = Format(kind.dtype.name)
     return form.decode(form.encode(x))
 

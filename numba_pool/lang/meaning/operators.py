@@ -111,7 +111,7 @@ def _on_floats(name: str, kind: Kind, a: Numeric, b: Numeric) -> Numeric:
     elif name == "pow":
         value = floats.power(x, y, float(b) if _are_known(b) else None)
     else:
-        value = _python(name, x, y)
+        value = target().combined(_python(name, x, y))
     return Scalar(kind, floats.rounded(value, kind))
 
 

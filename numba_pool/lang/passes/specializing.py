@@ -50,6 +50,7 @@ class Survey:
                     }
         used = {it for node in self.nodes for it in node.operands if it.op == "scalar"}
         self._scalars = [node for node in used if node.dtype.kind == "i"]
+        self._factors.intersection_update(self._scalars)
 
     def findings(self, scalars: Sequence[int], lengths: Sequence[int]) -> tuple[Findings, int]:
         """`lengths` are those of the positions. Also returns the length of a row, or 1."""
