@@ -68,7 +68,10 @@ class SyclDevice(Device):
         self.group_sizes = (64, 256, 512) if self.is_gpu else (2, 8)
         self.largest_group, self.local_bytes = native.max_work_group_size, native.local_mem_size
         self.target = SpirvTarget(
-            has_float64=native.has_aspect_fp64, prefers_int32=self.is_gpu, is_cpu=not self.is_gpu
+            has_float64=native.has_aspect_fp64,
+            prefers_int32=self.is_gpu,
+            is_cpu=not self.is_gpu,
+            reorders_sums=not self.is_gpu and self.compiler == "llvmlite",
         )
         self.identity = f"{self.name} {native.driver_version} {compiler.version()}"
 

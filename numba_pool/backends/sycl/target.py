@@ -57,6 +57,7 @@ class SpirvTarget(Target):
     has_boolean_xor: ClassVar[bool] = False
 
     is_cpu: bool = False  # a tuned kernel's work-item then handles a batch of items
+    reorders_sums: bool = False  # current oneAPI's CPU driver does, for those that a loop carries
 
     def define(
         self, module: ir.Module, arrays: int, scalars: Sequence[ir.Type], may_alias: bool
@@ -95,21 +96,20 @@ class SpirvTarget(Target):
             yield position
         # Intel's CPU driver turns a first test such as `i == n` into its own loops' bounds, and may
         # then forget those. It does not if something seems to follow the work-item's end.
-        for _ in when(self.is_cpu and _id("global", 0, "offset") != 0, is_rare=True):
+        for _ in when(self.is_cpu and _hidden_zero() != 0, is_rare=True):
             effect(lambda out: out.builder.store(ir.IntType(8)(0), out.builder.function.args[0]))
 
     def converted(self, x: Value) -> Value:
+        return x * cast(cast(_hidden_zero() + 1, "i4"), x.dtype)
+
+    def combined(self, x: Value) -> Value:
         def emit(out: Output, part: ir.Value) -> ir.Value:
             if isinstance(part.type, ir.VectorType):  # a kernel with lanes is not vectorized again
                 return part
             name = f"{FENCE}{8 * x.dtype.itemsize}"
             return out.call(name, part.type, part, convention="spir_func", attributes=PURE)
 
-        return lanewise("lanewise", x, detail=emit) if self.is_cpu else x
-
-    def combined(self, x: Value) -> Value:
-        # That driver would reorder the sums and products that a loop carries.
-        return self.converted(x)
+        return lanewise("lanewise", x, detail=emit) if self.reorders_sums else x
 
     def load(self, memory: Memory, span: Span) -> Value:
         def prefetch(out: Output, pointer: Parts, index: Parts) -> None:
@@ -168,8 +168,13 @@ def _call(
     return out.call(symbol, result, *arguments, convention="spir_func", attributes=attributes)
 
 
-def _id(kind: str, axis: int, what: str = "id") -> Value:
-    return raw(lambda out: [_call(out, f"get_{kind}_{what}", "j", I64, I32(axis))], INT64, 1)
+def _id(kind: str, axis: int) -> Value:
+    return raw(lambda out: [_call(out, f"get_{kind}_id", "j", I64, I32(axis))], INT64, 1)
+
+
+def _hidden_zero() -> Value:
+    """No launch has an offset, which no optimizer can know."""
+    return raw(lambda out: [_call(out, "get_global_offset", "j", I64, I32(0))], INT64, 1)
 
 
 def _scope_and_semantics(ordering: Ordering) -> tuple[ir.Value, ir.Value]:
