@@ -126,9 +126,12 @@ class PythonDialect(Dialect):
             return owner.set_item(key, value)
         objects.refuse_change(owner, text())
         if isinstance(owner, np.ndarray):
-            _make_private(owner, unless_certain=objects.is_known((key, value)))
-        if isinstance(owner, np.ndarray) and not objects.is_known((key, value)):
-            raise KernelError(f"{text()} gets run-time numbers: make it a kernel_api.PrivateArray")
+            is_known = objects.is_known((key, value))
+            _make_private(owner, unless_certain=is_known)
+            if not is_known:
+                raise KernelError(
+                    f"{text()} gets run-time numbers: make it a kernel_api.PrivateArray"
+                )
         if method := objects.special_method(owner, "__setitem__"):
             self._call(method, key, value)
         elif isinstance(owner, list) and kind_of(key):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from ..errors import KernelError, users_lines
-from .helpers import Span, on_lanes
+from .helpers import Span, cast, on_lanes
 from .host import WorkItem, work_item
 
 _UPDATES = {
@@ -144,7 +144,7 @@ class HostArray:
 
     def _stored(self, number: Any) -> Any:
         if self.dtype.kind in "iu":
-            return np.uint64(int(number) % 2**64).astype(self.dtype)
+            return cast(number, self.dtype)
         return self.dtype.type(number)
 
     def _lanes(self, span: Span) -> range:

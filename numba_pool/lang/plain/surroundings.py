@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from .helpers import cast
+
 _MAKERS = "empty", "zeros", "ones", "full"
 
 
@@ -21,7 +23,7 @@ class _Integers(np.ndarray):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if isinstance(value, (int, float, np.number)):
-            value = np.uint64(int(value) % 2**64).astype(self.dtype)
+            value = cast(value, self.dtype)
         super().__setitem__(key, value)
 
 
