@@ -25,6 +25,20 @@ def test_many_threads_at_once(run):
         list(pool.map(work, range(8)))
 
 
+@pytest.mark.only_on("sycl")
+def test_threads_allocate_usm_while_others_free_it():
+    code = """
+        import concurrent.futures, numpy as np, numba_pool as npl
+        device = npl.Queue("sycl").device
+        def work(count):
+            spec = (1 << 19,), np.dtype("f4"), None, "device", device.queue
+            return sum(device.empty(*spec).ndim for _ in range(count))
+        with concurrent.futures.ThreadPoolExecutor(8) as threads:
+            print(sum(threads.map(work, [3000] * 8)))
+    """
+    assert python(code) == "24000"
+
+
 def test_options_hold_for_the_calling_thread_alone():
     with npl.options(lanes=1), ThreadPoolExecutor(1) as pool:
         assert (settings.lanes, pool.submit(lambda: settings.lanes).result()) == (1, None)

@@ -35,6 +35,7 @@ from ..base import (
 from ..host_memory import advise
 from ..reports import REPORT_BYTES, Report
 from . import HOW_TO_INSTALL, compiler
+from .memory import allocate
 from .spirv import build_options
 from .target import SpirvTarget, has_scalars_in_memory
 
@@ -127,7 +128,7 @@ class SyclDevice(Device):
 
     def _report(self) -> Report:
         if self.report is None:
-            memory = dpctl.memory.MemoryUSMShared(REPORT_BYTES, queue=self.queue)
+            memory = allocate(REPORT_BYTES, "shared", self.queue)
             self.report = Report(np.frombuffer(memory, np.int64), memory)
             self.report.words[:] = 0
         return self.report
@@ -205,11 +206,10 @@ class SyclDevice(Device):
     ) -> Any:
         size, strides = math.prod(shape) * dtype.itemsize, order and dense_strides(shape, 1, order)
         try:
-            usm = tensor_module().usm_ndarray(
-                shape, dtype, strides, usm_type, buffer_ctor_kwargs={"queue": queue}
-            )
+            memory = allocate(max(size, dtype.itemsize), usm_type, queue)
         except dpctl.memory.USMAllocationError as error:
             raise MemoryError(f"{self.name} has no room for {size} bytes") from error
+        usm = tensor_module().usm_ndarray(shape, dtype, strides, memory)
         if size >= _LARGE_BYTES and not self.is_gpu:
             # As NumPy does. Faults on small pages would take several times as long as a kernel.
             advise(usm._pointer, size, "MADV_HUGEPAGE")
@@ -269,7 +269,11 @@ class UsmArray(Array):
 
     def download(self) -> np.ndarray:
         self.device.mark(self.queue).wait()
-        return tensor_module().asnumpy(self.usm)
+        if 0 in self.shape:
+            return np.empty(self.shape, self.dtype)
+        host = np.empty(self.memory.nbytes, np.uint8)  # `asnumpy` would allocate USM of its own
+        self.memory.copy_to_host(host)
+        return np.ndarray(self.shape, self.dtype, host, self.offset.value, self.strides)
 
     def assign(self, values: np.ndarray) -> None:
         self.usm[...] = self.device.upload(values, self.queue)
