@@ -18,7 +18,7 @@ from numba.core.types import (
 )
 
 from . import dask as dask
-from . import elementwise, kernel_api, lang
+from . import elementwise, kernel_api, lang, ndimage
 from .backends import CompilerError, Device, DeviceUnavailableError, Event
 from .geometry.params import Pool3DParams
 from .lang import KernelError, kernel
@@ -69,8 +69,8 @@ __all__ = [  # noqa: RUF022
     "kernel", "kernel_api", "l2_pool", "l2_pool3d", "l2_pool_grad", "lang", "local_response_norm",
     "local_response_norm_grad", "lp_pool", "lp_pool_grad", "max_pool", "max_pool3d",
     "max_pool3d_grad", "max_pool3d_grad_grad", "max_pool_grad", "max_pool_grad_grad", "max_unpool",
-    "options", "parallel_for", "parallel_reduce", "prepare", "pyramid", "reshape", "space_to_batch",
-    "to_device", "to_numpy", "to_sliced", "tune", "windowed_operator",
+    "ndimage", "options", "parallel_for", "parallel_reduce", "prepare", "pyramid", "reshape",
+    "space_to_batch", "to_device", "to_numpy", "to_sliced", "tune", "windowed_operator",
     # Numba's types, which programs for numba-dpex import from it.
     "bool_", "boolean", "double", "float32", "float64", "int8", "int16", "int32", "int64", "uint8",
     "uint16", "uint32", "uint64", "void",

@@ -1,6 +1,7 @@
 """Chooses the back ends, and makes the common suite run on each."""
 
 import os
+from dataclasses import replace
 from importlib.util import find_spec
 
 import pytest
@@ -8,6 +9,9 @@ from hypothesis import HealthCheck, Phase, settings
 from support import VARIANTS, Runner
 
 import numba_pool as npl
+from numba_pool.backends import profiles
+from numba_pool.runtime.calls import forget_plans
+from numba_pool.schedule import passes
 
 settings.register_profile(
     "seeded",
@@ -88,3 +92,22 @@ def run_tuned(device):
 def run_each(device, request):
     """Runs the plain, the generic and the tuned kernels in turn."""
     return Runner(device, request.param)
+
+
+@pytest.fixture(params=["CPU", "GPU"])
+def run_cramped(run_tuned, monkeypatch, request):
+    """Every window is wide and all memory is short, so small arrays take many boxes and tiles.
+
+    With a GPU's numbers, SYCL's CPU device runs teams with real barriers.
+    """
+    device = run_tuned.device
+    profile = device.profile if device.is_gpu else getattr(profiles, request.param)
+    short = {"tile_bytes": 16 << 10, "tile_teams": (4, 16) if profile.has_warps else (1,)}
+    if device.is_gpu and request.param == "GPU":
+        short = {}
+    profile = replace(profile, wide_side=0.01, box_bytes=1 << 12, **short)
+    monkeypatch.setattr(type(device), "profile", profile)
+    monkeypatch.setattr(passes, "_MOST_BYTES", 1 << 14)
+    forget_plans()
+    yield run_tuned
+    forget_plans()

@@ -25,6 +25,7 @@ from numba_pool.runtime.plans import Plan
 
 X, Y = npl.ArraySpec((2, 8, 16, 64, 64)), npl.ArraySpec((2, 4, 8, 32, 64))
 BYTES, WINDOW = npl.ArraySpec((32, 64, 128), "u1"), ((3, 3, 3), 2, 1)
+LINES, WIDE = npl.ArraySpec((2, 999, 64)), ((41,), 1, 20)
 TABLE = np.arange(3, dtype="f4")
 STEPS = [elementwise.scale(0.1), elementwise.apply(lambda v: np.tanh(v) * 0.3), elementwise.relu()]
 
@@ -60,6 +61,15 @@ CALLS = [
     partial(npl.downsample, BYTES, 2, "min"),
     partial(npl.downsample, BYTES, 2, "mode"),
     partial(npl.downsample, BYTES, 4, "mode"),
+    partial(npl.avg_pool, LINES, *WIDE),
+    partial(npl.max_pool_grad, LINES, LINES, *WIDE),
+    partial(npl.max_pool_grad_grad, LINES, LINES, *WIDE),
+    partial(npl.avg_pool_grad, LINES.shape, LINES, *WIDE),
+    partial(npl.lp_pool_grad, LINES, LINES, 2.5, *WIDE),
+    partial(npl.ndimage.uniform_filter1d, npl.ArraySpec((99, 99), "i8"), 5),
+    partial(
+        npl.ndimage.minimum_filter, npl.ArraySpec((9, 1)), None, [[1], [0], [1]], mode="constant"
+    ),
 ]
 
 
@@ -83,16 +93,23 @@ def _dense(spec, device):
     return array
 
 
+def planned(device, monkeypatch, operator, *arguments, bind=lambda planner: None, **keywords):
+    """A call's plan, of which nothing is compiled."""
+    monkeypatch.setattr(Planner, "bind", bind)
+    prepared = npl.prepare(operator, *arguments, **keywords)
+    given = [_dense(spec, device) for spec in prepared._specs.values()]
+    return Plan(prepared.operation, prepared.steps, given, ())
+
+
 def traced(device, monkeypatch, calls=None):
     """Each launch's kernel and module."""
+
+    def bind(planner):
+        found.extend(request.signature for request in planner.requests)
+
     found = []
-    monkeypatch.setattr(
-        Planner, "bind", lambda self: found.extend(r.signature for r in self.requests)
-    )
     for call in calls or CALLS:
-        prepared = npl.prepare(call.func, *call.args, **call.keywords)
-        given = [_dense(spec, device) for spec in prepared._specs.values()]
-        Plan(prepared.operation, prepared.steps, given, ())
+        planned(device, monkeypatch, call.func, *call.args, bind=bind, **call.keywords)
     if calls is None:
         copying._launches.__wrapped__(device, (4, 5), 4, (1, 4), (5, 1))
         unpool._range_launches.__wrapped__(device, npl.ArraySpec((9,), "i8"), 9)

@@ -245,3 +245,18 @@ def downsample(volume, factors, method="mean"):
         block = tuple(slice(o * f, (o + 1) * f) for o, f in zip(position, factors, strict=True))
         result[position] = _of_block(volume[block], method)
     return result
+
+
+def exact_box_means(x, sizes, modes, cval, origins):
+    """As fractions. The line goes on as NumPy pads it."""
+    names = {"reflect": "symmetric", "mirror": "reflect", "nearest": "edge", "wrap": "wrap"}
+    totals, outside = x.astype(object) + 0, Fraction(cval)
+    for axis, (size, mode, origin) in enumerate(zip(sizes, modes, origins, strict=True)):
+        ends = size // 2 + origin, (size - 1) // 2 - origin
+        how = {"mode": names[mode]} if mode in names else {"constant_values": -1}
+        line = np.pad(np.arange(x.shape[axis]), ends, **how)
+        sea = np.full_like(totals.take([0], axis), outside)
+        padded = np.concatenate([totals, sea], axis).take(line, axis)
+        totals = np.lib.stride_tricks.sliding_window_view(padded, size, axis).sum(axis=-1)
+        outside *= size
+    return totals * Fraction(1, math.prod(sizes))

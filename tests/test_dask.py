@@ -201,3 +201,10 @@ def test_a_scripts_own_operator_runs_on_worker_processes(tmp_path):
     )
     code = "import runpy; runpy.run_path('job.py', run_name='__main__')"
     assert python(code, cwd=tmp_path) == "[-1.0, 12.0]"
+
+
+@examples(25)
+@given(strategies.filterings(), st.sampled_from(["maximum", "uniform"]), st.data())
+def test_filters_for_any_chunking(case, name, data):
+    shape, keywords = case
+    check(getattr(npl.ndimage, f"{name}_filter"), chunked(data, random(shape, "u1")), **keywords)

@@ -16,7 +16,7 @@ from support import ROOT, python
 FLOORS = [
     "lang.errors", "lang.form", "lang.arguments", "lang.syntax", "lang.passes", "lang.plain",
     "lang.meaning", "lang", "checks", "backends", "geometry", "kernels", "runtime", "elementwise",
-    "kernel_api", "schedule", "ops", "dask", "torch",
+    "kernel_api", "schedule", "ops", "ndimage", "dask", "torch",
 ]  # fmt: skip
 KEPT_APART = {"geometry": "backends", "kernels": "backends", "backends": "checks"}
 MODULES = {

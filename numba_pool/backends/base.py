@@ -181,6 +181,10 @@ class Array:
         """An uninitialized array of the same kind, on the same queue. None is C order."""
         raise NotImplementedError
 
+    def scratch(self, shape: Shape, dtype: np.dtype) -> Array:
+        """Like `new`, for an array that the call itself drops again."""
+        return self.new(shape, dtype, None)
+
     def download(self) -> np.ndarray:
         """A dense array's elements, on the host."""
         raise NotImplementedError

@@ -15,9 +15,7 @@ from ..lang.form.target import CACHE_LINE
 from .base import Order, Shape, dense_strides
 
 _SMALL_BYTES = 1 << 16
-_RECYCLED_BYTES = range(32 << 20, 256 << 20)  # below this, the C library recycles memory itself
-
-_spare: collections.deque[np.ndarray] = collections.deque(maxlen=2)
+_LARGE_BYTES = 32 << 20  # below this, the C library recycles a lone block itself
 
 
 def advise(address: int, size: int, name: str) -> None:
@@ -29,39 +27,55 @@ def advise(address: int, size: int, name: str) -> None:
     ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(length), advice)
 
 
-def empty(shape: Shape, dtype: np.dtype, order: Order | None) -> np.ndarray:
+class Recycler:
+    """Keeps the last few dropped blocks of some sizes. A loop tends to ask for those again."""
+
+    def __init__(self, sizes: range, count: int) -> None:
+        self.sizes = sizes
+        self._spares: collections.deque[np.ndarray] = collections.deque(maxlen=count)
+
+    def take(self, size: int) -> np.ndarray:
+        if size not in self.sizes:
+            return np.empty(size, np.uint8)
+        spare = self._spare(size)
+        return np.asarray(_Loan(np.empty(size, np.uint8) if spare is None else spare, self))
+
+    def _spare(self, size: int) -> np.ndarray | None:
+        """If none has the size, all are freed."""
+        others: list[np.ndarray] = []
+        with contextlib.suppress(IndexError):
+            while (memory := self._spares.pop()).size != size:
+                others.insert(0, memory)
+            self._spares.extend(others)
+            return memory
+        return None
+
+    def give_back(self, memory: np.ndarray) -> None:
+        if memory.size >= _LARGE_BYTES:
+            advise(memory.ctypes.data, memory.size, "MADV_FREE")  # the system may take it
+        self._spares.append(memory)
+
+
+class _Loan:
+    """Every view of an array keeps its loan alive. When the last is gone, the memory is spare."""
+
+    def __init__(self, memory: np.ndarray, owner: Recycler) -> None:
+        self.__array_interface__ = memory.__array_interface__
+        weakref.finalize(self, owner.give_back, memory).atexit = False
+
+
+RESULTS = Recycler(range(_LARGE_BYTES, 256 << 20), 2)
+# The C library gives even smaller blocks back to the system, if several are dropped together.
+SCRATCH = Recycler(range(2 << 20, 256 << 20), 6)
+
+
+def empty(
+    shape: Shape, dtype: np.dtype, order: Order | None, source: Recycler = RESULTS
+) -> np.ndarray:
     """Large arrays start on a cache line, or every vector would straddle two."""
     size = math.prod(shape) * dtype.itemsize
     if order is None and size < _SMALL_BYTES:
         return np.empty(shape, dtype)
-    size += CACHE_LINE
-    memory = _recycled(size) if size in _RECYCLED_BYTES else np.empty(size, np.uint8)
+    memory = source.take(size + CACHE_LINE)
     offset, strides = -memory.ctypes.data % CACHE_LINE, dense_strides(shape, dtype.itemsize, order)
     return np.ndarray(shape, dtype, memory, offset, strides)
-
-
-class _Loan:
-    """Every view of a result keeps its loan alive. When the last is gone, the memory is spare."""
-
-    def __init__(self, memory: np.ndarray) -> None:
-        self.__array_interface__ = memory.__array_interface__
-        weakref.finalize(self, _give_back, memory).atexit = False
-
-
-def _take_spare(size: int) -> np.ndarray | None:
-    """A loop tends to ask for a size that it has just dropped. Spares of another size are freed."""
-    with contextlib.suppress(IndexError):
-        while True:
-            if (memory := _spare.pop()).size == size:
-                return memory
-    return None
-
-
-def _recycled(size: int) -> np.ndarray:
-    spare = _take_spare(size)
-    return np.asarray(_Loan(np.empty(size, np.uint8) if spare is None else spare))
-
-
-def _give_back(memory: np.ndarray) -> None:
-    advise(memory.ctypes.data, memory.size, "MADV_FREE")  # the system may take it if it must
-    _spare.append(memory)

@@ -40,6 +40,19 @@ class Profile:
     slab_bytes: int
     slab_is_per_thread: bool
 
+    # Separable passes.
+    wide_side: float  # of a window, from which they are quicker
+    wide_integer_factor: float  # narrow lanes keep the other variants ahead for longer
+    border_reads: float  # for each element, that a filter may spend on redoing its borders
+    box_bytes: int  # of partial results, which are per thread where slabs are
+    tile_bytes: int  # of quick memory, for the largest team
+    usual_tile_bytes: int  # for a window that needs no more
+    tile_teams: tuple[int, ...]  # work-items that share a tile
+    tile_vectors: int  # in a work-item's lanes. With 0, it has one lane
+    tile_turns: int  # how often a work-item loads before it stores
+    narrowest_chunk: int  # adjacent lines in a tile, which share accesses to memory
+    widest_chunk: int
+
 
 CPU = Profile(
     has_warps=False,
@@ -61,6 +74,17 @@ CPU = Profile(
     unrolls_last_fold=False,
     slab_bytes=2 << 20,
     slab_is_per_thread=True,
+    wide_side=12.5,
+    wide_integer_factor=1.6,
+    border_reads=0.15,
+    box_bytes=4 << 20,
+    tile_bytes=256 << 10,
+    usual_tile_bytes=24 << 10,
+    tile_teams=(1,),
+    tile_vectors=4,
+    tile_turns=1,
+    narrowest_chunk=1,
+    widest_chunk=1024,
 )
 
 GPU = Profile(
@@ -83,8 +107,26 @@ GPU = Profile(
     unrolls_last_fold=True,
     slab_bytes=24 << 20,
     slab_is_per_thread=False,
+    wide_side=12.5,
+    wide_integer_factor=1.6,
+    border_reads=2,
+    box_bytes=256 << 20,
+    tile_bytes=48 << 10,
+    usual_tile_bytes=48 << 10,
+    tile_teams=(64, 256),
+    tile_vectors=0,
+    tile_turns=4,
+    narrowest_chunk=8,
+    widest_chunk=32,
 )
 
 # A work-item of Intel's GPUs has a quarter of the registers, or fewer. These come from the spills
 # that their compiler reports, not from timing.
-SYCL_GPU = replace(GPU, most_native_lanes=2, rows_in_flight=2, slices_in_flight=1)
+SYCL_GPU = replace(
+    GPU,
+    most_native_lanes=2,
+    rows_in_flight=2,
+    slices_in_flight=1,
+    tile_bytes=32 << 10,
+    tile_turns=2,
+)

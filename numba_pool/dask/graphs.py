@@ -18,6 +18,7 @@ from dask.highlevelgraph import HighLevelGraph
 from ..checks import ArrayLike
 from ..ops.avg_pool import AvgPool
 from ..ops.custom import CustomPool
+from ..ops.filters import Filter
 from ..ops.lp_pool import L2Pool, LpPool
 from ..ops.lrn import Lrn
 from ..ops.max_pool import MaxPool
@@ -25,11 +26,12 @@ from ..ops.volumes import Shrink
 from ..runtime.calls import Inputs, checked_call, with_operands
 from ..runtime.operation import Operation, Operator
 from ..runtime.steps import Step
+from .filters import filtered
 from .pieces import Piece, cuts, pieces
 from .tasks import Call, Task
 from .whole_images import in_stages
 
-_FORWARD = MaxPool, AvgPool, L2Pool, LpPool, CustomPool, Lrn, Shrink
+_FORWARD = MaxPool, AvgPool, L2Pool, LpPool, CustomPool, Lrn, Shrink, Filter
 _MOST_CHUNKS = 32  # that one task may hold, counting each as at least Dask's `array.chunk-size`
 
 
@@ -39,15 +41,18 @@ def lazily(
     if not isinstance(operator, _FORWARD):
         raise TypeError(
             f"{' or '.join(inputs)} is a Dask array, which only forward pooling, "
-            "local_response_norm, downsample and pyramid take"
-        )
-    if out is not None:
-        raise TypeError(
-            "out cannot be used with a Dask array: write the result with dask.array.store"
+            "local_response_norm, downsample, pyramid and the filters take"
         )
     arrays = {name: _checked(name, thing) for name, thing in with_operands(inputs, steps).items()}
     operation = checked_call(operator, arrays, steps).operation
+    if out is not None:
+        raise TypeError(
+            f"{operation.out_name} cannot be used with a Dask array: "
+            "write the result with dask.array.store"
+        )
     x, *operands = arrays.values()
+    if isinstance(operator, Filter):
+        return filtered(copy.deepcopy(operator), x, operation.results[0].dtype)
     bare = tuple(step if step.operand is None else replace(step, operand=...) for step in steps)
     call = Call(copy.deepcopy(operator), bare, x.shape)
     grid = [pieces(chunks, operation.windows.get(n)) for n, chunks in enumerate(x.chunks)]

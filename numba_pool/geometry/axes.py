@@ -50,6 +50,11 @@ class Axis:
         return (self.window - 1) * self.dilation + 1
 
     @property
+    def most_terms(self) -> int:
+        """That a window combines."""
+        return int(min(self.window, self.size))
+
+    @property
     def is_clipped(self) -> bool:
         """Whether any window may reach past the data."""
         return self.ceil_mode or any(not is_known(p) or p > 0 for p in (self.before, self.after))

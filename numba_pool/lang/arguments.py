@@ -14,6 +14,9 @@ import numpy as np
 
 from .errors import KernelError
 from .form.indices import Const
+from .form.nodes import GLOBAL
+from .form.spans import Memory
+from .form.values import Number, Value, record
 
 Form = tuple[Any, ...]
 """A role, a type, and the forms of the parts."""
@@ -28,6 +31,24 @@ class Slot:
 
 class Fixed:
     """Instances of a subclass are compiled in."""
+
+
+class Table(Fixed):
+    """Constant numbers, which lie on the device beside the kernel. Its code does not hold them."""
+
+    def __init__(self, numbers: np.ndarray) -> None:
+        self.numbers = np.ascontiguousarray(numbers)
+        self._key = numbers.dtype.str, numbers.tobytes()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Table) and self._key == other._key
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __getitem__(self, index: Number) -> Value:
+        pointer = record("table", dtype=GLOBAL, detail=self.numbers)
+        return Memory(pointer, self.numbers.dtype).read(index)
 
 
 def flatten(argument: Any, passed: Callable[[object], object]) -> Form:
@@ -58,7 +79,7 @@ def rebuild(form: Form, leaf: Callable[[Any], object]) -> Any:
     if role == "sequence":
         make: Any = getattr(kind, "_make", kind)
         return make([rebuild(part, leaf) for part in parts])
-    record = object.__new__(kind)  # its checks, if any, were made on the real values
+    made = object.__new__(kind)  # its checks, if any, were made on the real values
     for name, part in parts:
-        object.__setattr__(record, name, rebuild(part, leaf))
-    return record
+        object.__setattr__(made, name, rebuild(part, leaf))
+    return made

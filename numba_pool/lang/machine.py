@@ -12,13 +12,24 @@ from typing import cast as as_type
 
 import numpy as np
 
-from .arguments import Form, Slot, flatten, rebuild
+from .arguments import Form, Slot, Table, flatten, rebuild
 from .compiling import NARROW_LIMIT, Parameters, Signature, index_type
 from .form.formats import Format, higher_ordinal
 from .form.indices import Const, Extent, decode, grid_among
 from .form.lanes import across_lanes, combine_all, interleave, lane_numbers, pick
-from .form.maths import exp, floor, fma, isfinite, isnan, per, positive_power, power, sqrt
-from .form.memory import Buffer
+from .form.maths import (
+    exp,
+    floor,
+    fma,
+    isfinite,
+    isnan,
+    per,
+    positive_power,
+    power,
+    round_away,
+    sqrt,
+)
+from .form.memory import Buffer, Place, span_of
 from .form.nodes import FLOAT32, FLOAT64
 from .form.spans import Span
 from .form.target import Target, any_lane, target
@@ -43,11 +54,12 @@ from .syntax.interpreter import Routine
 from .syntax.source import definition_of
 
 __all__ = [
-    "Buffer", "Const", "Extent", "Format", "Number", "Span", "TunedKernel", "Value", "across_lanes",
-    "any_lane", "cast", "clamp", "combine_all", "current", "decode", "device", "exp", "floor",
-    "fma", "full", "higher_ordinal", "interleave", "is_known", "isfinite", "isnan", "kernel",
-    "lane_numbers", "loop", "maximum", "minimum", "per", "pick", "positive_power", "power",
-    "quotient", "rarely", "sqrt", "target", "view", "where",
+    "Buffer", "Const", "Extent", "Format", "Number", "Place", "Span", "Table", "TunedKernel",
+    "Value", "across_lanes", "any_lane", "cast", "clamp", "combine_all", "current", "decode",
+    "device", "exp", "floor", "fma", "full", "higher_ordinal", "interleave", "is_known", "isfinite",
+    "isnan", "kernel", "lane_numbers", "loop", "maximum", "minimum", "per", "pick",
+    "positive_power", "power", "quotient", "rarely", "round_away", "span_of", "sqrt", "target",
+    "view", "where",
 ]  # fmt: skip
 
 Function = TypeVar("Function", bound=Callable[..., object])

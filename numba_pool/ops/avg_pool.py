@@ -15,7 +15,7 @@ from ..runtime.calls import run
 from ..runtime.operation import Operation
 from ..runtime.planner import ArraySpec, Planner, scalar
 from ..runtime.steps import Steps
-from ..schedule import plain, variants, work_items
+from ..schedule import plain, separable, variants, work_items
 from ..schedule.methods import Counting, Spread, mean_of
 from ..schedule.stages import reads_of, reduce_windows
 from .quantization import Quantization, quantizations, quantized, requantized
@@ -146,7 +146,13 @@ class AvgPoolGrad(Pooling):
             if variants.runs_plainly(planner, geometry):
                 return _plainly(planner, pool3d.avg_pool3d_grad, geometry, counting)
             geometry, (grad,), (dx,) = geometry.simplified(), planner.inputs, planner.results
-            variant = variants.choose(planner, geometry, dx, variants.GLOBAL, variants.MIRRORED)
+            slides = variants.MIRRORED.applies(planner, geometry, dx)
+            wide = variants.SEPARABLE if slides or geometry.is_global else variants.SEPARABLE_TAPS
+            variant = variants.choose(
+                planner, geometry, dx, variants.GLOBAL, wide, variants.MIRRORED
+            )
+            if variant is wide:
+                return separable.spread_means(planner, geometry, counting, grad, dx)
             if variant is variants.GLOBAL:
                 return _spread_over_images(planner, geometry, counting)
             if variant is variants.MIRRORED:

@@ -14,11 +14,13 @@ from ..runtime.calls import run
 from ..runtime.operation import Operation
 from ..runtime.planner import ArraySpec, Planner, scalar
 from ..runtime.steps import Steps
-from ..schedule import work_items
+from ..schedule import separable, variants, work_items
 from ..schedule.methods import Counting, PowerMean, power_of
 from ..schedule.stages import reads_of, reduce_windows
 from .quantization import Quantization, quantizations, quantized
 from .windows import Padding, Pooling, Regular, Regular3D, Window3D, Windows
+
+_STEEPEST = 64  # a higher power magnifies the rounding of a mean too much to be summed separably
 
 
 def l2_pool(
@@ -190,13 +192,17 @@ def _gradient(x: ArraySpec, grad: ArraySpec, windows: Windows, method: PowerMean
         geometry, (x, grad), (dx,) = geometry.simplified(), planner.inputs, planner.results
         means, mean, shrink = planner.scratch(geometry.outputs, x.format.real), method, 1
         if method.counting.override:  # a norm may not fit its type, but the mean does
-            shrink = math.prod(min(axis.window, axis.size) for axis in geometry.axes)
+            shrink = math.prod(axis.most_terms for axis in geometry.axes)
             mean = replace(method, counting=Counting(override=shrink))
         reduce_windows(planner, geometry, mean, x, means)
         gather, items = work_items.over_inputs(planner, geometry, dx)
         divisor = method.counting.for_gradient(planner, gather, geometry)
         numbers = power_of(method.p, x), scalar(shrink ** (1 / method.p), x)
-        arguments = x, means, grad, dx, gather, divisor, *numbers
-        planner.launch(kernels.lp_pool_grad, items, *arguments, reads=4 * reads_of(geometry))
+        windows = kernels.PowerMeans(x, means, grad, gather, divisor, *numbers)
+        if method.p <= _STEEPEST and variants.runs_separably(planner, geometry, dx):
+            return separable.spread_power_means(planner, geometry, method.counting, windows, dx)
+        planner.launch(
+            kernels.lp_pool_grad, items, dx, gather, windows, reads=4 * reads_of(geometry)
+        )
 
     return placed.operation([x], schedule)

@@ -16,7 +16,7 @@ from ..runtime.calls import run
 from ..runtime.operation import Operation
 from ..runtime.planner import ArraySpec, Planner
 from ..runtime.steps import Steps
-from ..schedule import plain, variants, work_items
+from ..schedule import plain, separable, variants, work_items
 from ..schedule.methods import Extreme
 from ..schedule.stages import reads_of, reduce_windows
 from .quantization import Quantization, quantizations, quantized, requantized
@@ -83,8 +83,12 @@ class MaxPool(Pooling):
                 return plain.launch(planner, pool3d.max_pool3d, plain.params_of(geometry))
             (x,), y = planner.inputs, requantized(planner.results[0], quant, out_quant)
             x = quantized(x, quant) if y.format.scale else x
+            maximum = Extreme(kernels.max_pool, x.format)
             if len(results) == 1:
-                return reduce_windows(planner, geometry, Extreme(kernels.max_pool, x.format), x, y)
+                return reduce_windows(planner, geometry, maximum, x, y)
+            if variants.runs_separably(planner, geometry, x):
+                reduce_windows(planner, geometry, maximum, x, y)
+                return separable.find_maxima(planner, geometry, x, planner.results[1])
             pool, items = work_items.over_windows(planner, geometry, x)
             arguments = x, y, planner.results[1], pool
             planner.launch(

@@ -16,8 +16,9 @@ from ..lang.machine import Buffer
 from ..runtime.calls import run
 from ..runtime.operation import Operation
 from ..runtime.planner import ArraySpec, Planner
-from ..schedule import plain, variants, work_items
-from ..schedule.stages import reads_of
+from ..schedule import plain, separable, variants, work_items
+from ..schedule.methods import Extreme
+from ..schedule.stages import reads_of, reduce_windows
 from .windows import Padding, Pooling, Regular, Regular3D, Window3D
 
 
@@ -116,6 +117,8 @@ class MaxPoolGradGrad(Pooling):
             if variants.runs_plainly(planner, geometry):
                 return plain.launch(planner, pool3d.max_pool3d_grad_grad, plain.params_of(geometry))
             geometry, (x, grad_grad), (y,) = geometry.simplified(), planner.inputs, planner.results
+            if variants.runs_separably(planner, geometry, x):
+                return separable.take_at_maxima(planner, geometry, x, grad_grad, y)
             pool, items = work_items.over_windows(planner, geometry, x)
             arguments = x, grad_grad, y, pool
             planner.launch(kernels.max_pool_grad_grad, items, *arguments, reads=reads_of(geometry))
@@ -164,6 +167,10 @@ def _tap_number_dtype(taps: int) -> np.dtype:
 def _find_winners(
     planner: Planner, geometry: Geometry, x: Buffer, y: Buffer | None, winners: Buffer
 ) -> None:
+    if variants.runs_separably(planner, geometry, x):
+        if y is not None:
+            reduce_windows(planner, geometry, Extreme(kernels.max_pool, x.format), x, y)
+        return separable.find_maxima(planner, geometry, x, winners, as_taps=True)
     pool, items = work_items.over_windows(planner, geometry, x)
     planner.launch(kernels.winning_taps, items, x, y, winners, pool, reads=reads_of(geometry))
 
@@ -171,6 +178,8 @@ def _find_winners(
 def _gather_by_winners(
     planner: Planner, geometry: Geometry, winners: Buffer, grad: Buffer, dx: Buffer
 ) -> None:
+    if variants.runs_separably(planner, geometry, dx):
+        return separable.route_to_winners(planner, geometry, winners, grad, dx)
     gather, items = work_items.over_inputs(planner, geometry, dx)
     arguments = winners, grad, dx, gather
     planner.launch(kernels.max_pool_grad, items, *arguments, reads=reads_of(geometry))

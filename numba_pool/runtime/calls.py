@@ -114,7 +114,7 @@ def intercept(
         keywords, operator = operator.keywords | keywords, operator.func
     if not inspect.isfunction(operator):
         raise TypeError(f"operator must be one of numba_pool's, not {checks.show(operator)}")
-    if operator.__globals__["__name__"].startswith("numba_pool.ops."):
+    if operator.__globals__["__name__"].startswith(("numba_pool.ops.", "numba_pool.ndimage")):
         call = _without_running(operator, arguments, keywords)
         return call.prepared, call.inputs
     return _through_wrapper(operator, arguments, keywords)

@@ -22,8 +22,10 @@ def is_usable(array: Array, order: Order) -> bool:
 
 def usable(array: Array, order: Order) -> Array:
     """An array, or else a copy of it that a kernel can take."""
-    if is_usable(array, order):
-        return array
+    return array if is_usable(array, order) else copied(array, order)
+
+
+def copied(array: Array, order: Order | None) -> Array:
     copy = array.new(array.shape, ArraySpec((), array.dtype).dtype, order)
     copy_into(copy, array)
     return copy

@@ -63,6 +63,8 @@ class Operation:
     channel_axis: int = -1  # of the result
     windows: dict[int, Axis] = field(default_factory=dict)  # by array axis, for chunked arrays
     linked_results: int = 1  # how many of the results `then=` applies to
+    works_in_place: bool = False  # `out` may overlap an input, which is then copied
+    out_name: str = "out"  # for messages
     packing: Packing | None = None  # if the result is the storage of a packed tensor
     check: Callable[[Sequence[Array]], None] | None = None  # of the inputs' values
     finish: Callable[[list[ArrayLike]], object] | None = None  # the return value, from the results

@@ -56,6 +56,7 @@ class Request:
     work_items: int
     traffic: int
     shape: Shape = ()
+    local_shape: Shape = ()
 
 
 class Planner:
@@ -114,21 +115,30 @@ class Planner:
         return Const(math.gcd(16, lanes, *lengths) if is_useful else 1)
 
     def launch(
-        self, kernel: TunedKernel, items: range | int, *arguments: object, reads: int = 0
+        self,
+        kernel: TunedKernel,
+        items: range | int,
+        *arguments: object,
+        reads: int = 0,
+        group: int = 1,
     ) -> None:
-        """`reads` is how many elements it reads in all, where that is more than its arrays hold."""
+        """`reads` is how many elements it reads in all, where that is more than its arrays hold.
+
+        Items that share local memory come in a `group` of that many.
+        """
         items = range(items) if isinstance(items, int) else items
         if not items:
             return
         buffers = [argument for argument in arguments if isinstance(argument, Buffer)]
         traffic = max(reads, sum(b.size * b.format.storage.itemsize for b in buffers))
-        batch = 1 if self.is_plain else min(self.device.batch(len(items), traffic), len(items))
+        is_exact = self.is_plain or group > 1
+        batch = 1 if is_exact else min(self.device.batch(len(items), traffic), len(items))
         signature, slots, numbers = kernel.signature(self.device.target, items, batch, arguments)
         typed = zip(signature.scalars, numbers, strict=True)
         scalars = b"".join(dtype.type(number).tobytes().ljust(8, b"\0") for dtype, number in typed)
-        shape = (len(items),) * self.is_plain
+        shapes = (len(items),) * is_exact, (int(group),) * (group > 1)
         self.requests.append(
-            Request(signature, slots, scalars, -(-len(items) // batch), traffic, shape)
+            Request(signature, slots, scalars, -(-len(items) // batch), traffic, *shapes)
         )
 
     def bind(self) -> list[Any]:
@@ -136,9 +146,9 @@ class Planner:
         launches = []
         for it in self.requests:
             kernel = cache.compiled(self.device, it.signature)
-            launch = Launch(
-                kernel, it.slots, it.scalars, it.work_items, self.tuning.group, it.traffic, it.shape
-            )
+            group = None if it.local_shape else self.tuning.group
+            sizes = it.work_items, group, it.traffic, it.shape, it.local_shape
+            launch = Launch(kernel, it.slots, it.scalars, *sizes)
             launches.append(self.device.bind(launch))
         return launches
 

@@ -43,8 +43,9 @@ class Plan:
         c_order = self.order == tuple(range(len(self.order)))
         self.allocations = [
             (spec.shape, spec.dtype, None if c_order else self._order_for(spec))
-            for spec in planner.specs[len(given) :]
+            for spec in operation.results
         ]
+        self.scratch = planner.specs[len(given) + len(operation.results) :]
         self.needs_copies = not all(self.is_usable)
 
     def _order_for(self, array: Array | ArraySpec) -> Order:
@@ -78,13 +79,14 @@ class Plan:
         if self.operation.check:
             self.operation.check(given)
         fresh = [first.new(*allocation) for allocation in self.allocations[len(outs) :]]
-        self.device.run(self.launches, [*given, *targets, *fresh], eagerly)
+        scratch = [first.scratch(spec.shape, spec.dtype) for spec in self.scratch]
+        self.device.run(self.launches, [*given, *targets, *fresh, *scratch], eagerly)
         for out, target in zip(outs, targets, strict=True):
             if target is not out:
                 copy_into(out, target)
                 self.device.order(out.queue, first.queue)
             out.mark_written()
-        return [array.result() for array in [*outs, *fresh][: len(self.operation.results)]]
+        return [array.result() for array in (*outs, *fresh)]
 
 
 def _cheapest_order(operation: Operation, arrays: Sequence[Array]) -> Order:

@@ -13,6 +13,7 @@ from ..backends import wrap
 from ..backends.base import Array, Device, Event, Shape
 from ..backends.settings import settings
 from ..checks import ArrayLike
+from .copying import copied
 from .operation import Operation, stored
 from .planner import ArraySpec
 from .plans import Plan
@@ -91,24 +92,27 @@ class Prepared:
     def _outs(self, out: ArrayLike, given: list[Array]) -> list[Array]:
         if type(out) is Fresh:
             return [wrap(thing, "out") for thing in out]
-        results = self.operation.results
+        results, name = self.operation.results, self.operation.out_name
         outs: list[Array] = []
         is_several = isinstance(out, (tuple, list)) and 1 < len(out) == len(results)
         for thing, spec in zip(out if is_several else [out], results, strict=False):
-            array = wrap(thing := stored(thing), "out")
+            array = wrap(thing := stored(thing), name)
             if array.native is not thing and not isinstance(thing, np.ndarray):
-                raise TypeError(f"out must be an array, not {checks.show(thing)}")
-            checks.matches("out", array, spec, "the result")
-            check_same_place("out", array, next(iter(self._specs)), given[0].device, given[0].queue)
+                raise TypeError(f"{name} must be an array, not {checks.show(thing)}")
+            checks.matches(name, array, spec, "the result")
+            check_same_place(name, array, next(iter(self._specs)), given[0].device, given[0].queue)
             if not array.is_writable or array.overlaps_itself():
                 raise ValueError(
-                    f"out must be writable, but is read-only or broadcast (strides {array.strides})"
+                    f"{name} must be writable, but is read-only or broadcast "
+                    f"(strides {array.strides})"
                 )
-            for other, name in zip(
-                (*given, *outs), (*self._specs, *["out"] * len(outs)), strict=True
+            if self.operation.works_in_place:
+                given[:] = [copied(it, None) if array.overlaps(it) else it for it in given]
+            for other, other_name in zip(
+                (*given, *outs), (*self._specs, *[name] * len(outs)), strict=True
             ):
                 if array.overlaps(other):
-                    raise ValueError(f"out overlaps {name} in memory")
+                    raise ValueError(f"{name} overlaps {other_name} in memory")
             outs.append(array)
         return outs
 

@@ -11,13 +11,13 @@ from .. import checks
 from ..geometry.axes import Axis
 from ..geometry.pooled import Geometry
 from ..kernels.tuned import avg_pool, lp_pool
-from ..kernels.tuned.windows.folding import Folding
 from ..kernels.tuned.windows.reductions import Divisor
 from ..kernels.tuned.windows.tiling import Tiling
 from ..lang.machine import Buffer, Const, Format, TunedKernel
 from ..runtime.planner import Planner, scalar
 from . import work_items
 from .stages import Stage
+from .tile_shapes import Ladder
 
 
 @dataclass(frozen=True)
@@ -26,14 +26,17 @@ class Extreme:
 
     kernel: TunedKernel
     source: Format
-    can_fold = True
+    can_fold, ladder = True, Ladder.OVERLAPPING
 
     def partial_dtype(self, planner: Planner, geometry: Geometry, x: Buffer) -> np.dtype:
-        return planner.dtype_of(x)
+        dtype = planner.dtype_of(x)
+        return (
+            dtype if dtype.name == x.format.name else x.format.storage
+        )  # if it is read as another
 
     def launch(self, planner: Planner, geometry: Geometry, stage: Stage) -> None:
         x = replace(stage.x, format=self.source.unscaled if stage.taps else self.source)
-        planner.launch(self.kernel, stage.items, x, stage.y, stage.pool, reads=stage.reads)
+        stage.launch(planner, self.kernel, x, stage.y, stage.pool)
 
 
 @dataclass(frozen=True)
@@ -57,13 +60,14 @@ class Counting:
     def divisor(
         self,
         planner: Planner,
-        tiling: Tiling | Folding,
+        tiling: object,
         axes: tuple[Axis | None, ...],
         factor: object,
     ) -> Divisor:
-        counted = (
-            work_items.counted(planner, tiling, axes) if axes and isinstance(tiling, Tiling) else ()
-        )
+        if axes and isinstance(tiling, Tiling):
+            counted = work_items.counted(planner, tiling, axes)
+        else:
+            counted = tuple(axis and work_items.passed(axis) for axis in axes)
         return Divisor(counted, self.include_pad and bool(axes), factor)
 
     def for_gradient(self, planner: Planner, gather: Tiling, geometry: Geometry) -> Divisor:
@@ -80,7 +84,7 @@ class Counting:
 
 
 class _OnFloats:
-    can_fold = True
+    can_fold, ladder = True, Ladder.ADDING
 
     def partial_dtype(self, planner: Planner, geometry: Geometry, x: Buffer) -> np.dtype:
         return x.format.real
@@ -93,7 +97,7 @@ class Mean(_OnFloats):
     def launch(self, planner: Planner, geometry: Geometry, stage: Stage) -> None:
         divisor = self.counting.for_floats(planner, geometry, stage)
         arguments = stage.x, stage.y, stage.pool, divisor
-        planner.launch(avg_pool.avg_pool, stage.items, *arguments, reads=stage.reads)
+        stage.launch(planner, avg_pool.avg_pool, *arguments)
 
 
 def power_of(p: float, x: Buffer) -> lp_pool.Power:
@@ -111,18 +115,18 @@ class PowerMean(_OnFloats):
     def launch(self, planner: Planner, geometry: Geometry, stage: Stage) -> None:
         divisor = self.counting.for_floats(planner, geometry, stage)
         arguments = stage.x, stage.y, stage.pool, divisor, power_of(self.p, stage.x)
-        planner.launch(lp_pool.lp_pool, stage.items, *arguments, reads=4 * stage.reads)
+        stage.launch(planner, lp_pool.lp_pool, *arguments, cost=4)
 
 
 @dataclass(frozen=True)
 class IntegerMean:
     counting: Counting
     source: Format
-    can_fold = True
+    can_fold, ladder = True, Ladder.ADDING
 
     def partial_dtype(self, planner: Planner, geometry: Geometry, x: Buffer) -> np.dtype:
         """The narrowest type that holds any sum, with room for rounding."""
-        real_taps = math.prod(min(axis.window, axis.size) for axis in geometry.axes)
+        real_taps = math.prod(axis.most_terms for axis in geometry.axes)
         count = max(geometry.taps, self.counting.override or 1)
         largest = (real_taps << 8 * self.source.storage.itemsize) + 2 * count
         if largest >= 1 << 63:
@@ -140,7 +144,7 @@ class IntegerMean:
         divisor = self.counting.divisor(planner, stage.pool, axes, fixed or Const(1))
         results = (None, stage.y) if stage.taps else (stage.y, sums)
         arguments = stage.x, *results, stage.pool, divisor, self.source, wide
-        planner.launch(avg_pool.integer_avg_pool, stage.items, *arguments, reads=stage.reads)
+        stage.launch(planner, avg_pool.integer_avg_pool, *arguments)
 
 
 def mean_of(x: Buffer, counting: Counting) -> Mean | IntegerMean:
@@ -165,6 +169,4 @@ class Spread(_OnFloats):
         factor = scalar(override, stage.x) if override and stage.earlier_taps == 1 else Const(1)
         divisor = self.counting.divisor(planner, stage.pool, () if override else axes, factor)
         arguments = stage.x, stage.y, stage.pool, divisor
-        planner.launch(
-            avg_pool.avg_pool_grad_at_stride_one, stage.items, *arguments, reads=stage.reads
-        )
+        stage.launch(planner, avg_pool.avg_pool_grad_at_stride_one, *arguments)

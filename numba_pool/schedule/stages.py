@@ -1,7 +1,7 @@
 """Reducing windows in one launch or several.
 
-A global pool folds its images first, and a deep 3-D window is reduced along its planes first. Both
-leave partial results in small scratch arrays, which the same kernel then reduces again.
+A global pool folds its images first, a wide window goes axis by axis, and a deep 3-D one along its
+planes first. All leave partial results in scratch arrays, which the same kernel then reduces again.
 """
 
 from __future__ import annotations
@@ -16,11 +16,15 @@ import numpy as np
 
 from ..geometry.axes import Axis, WholeAxis
 from ..geometry.pooled import Geometry, unpooled
+from ..kernels.tuned.separable.lines import Lines
 from ..kernels.tuned.windows.folding import Folding
+from ..kernels.tuned.windows.footprint import Footprint
 from ..kernels.tuned.windows.pool import Pool
-from ..lang.machine import Buffer, Const, Extent, clamp
+from ..lang.machine import Buffer, Const, Extent, TunedKernel, clamp
 from ..runtime.planner import Planner
 from . import lane_counts, variants, work_items
+from .passes import passes
+from .tile_shapes import Ladder
 
 _SMALL_IMAGE = 256  # pixels
 _LONG_PIXEL = 32  # channels, which fill a row of a folded image by themselves
@@ -35,18 +39,26 @@ class Stage:
 
     x: Buffer
     y: Buffer
-    pool: Pool | Folding
+    pool: Pool | Folding | Lines | Footprint
     items: range
     reads: int
     taps: int = 0  # if a later stage follows: the most elements that go into one result
     earlier_taps: int = 1  # the same, for all earlier stages together
     count: int | None = None  # the elements in the whole window, if that is one number
+    axis: int = 0  # of a separable pass
+
+    def launch(
+        self, planner: Planner, kernel: TunedKernel, *arguments: object, cost: int = 1
+    ) -> None:
+        group = self.pool.team.size if isinstance(self.pool, Lines) else 1
+        planner.launch(kernel, self.items, *arguments, reads=cost * self.reads, group=group)
 
 
 class Method(Protocol):
     """A kind of reduction."""
 
     can_fold: bool
+    ladder: Ladder
 
     def partial_dtype(self, planner: Planner, geometry: Geometry, x: Buffer) -> np.dtype: ...
 
@@ -57,10 +69,16 @@ def reduce_windows(
     planner: Planner, geometry: Geometry, method: Method, x: Buffer, y: Buffer
 ) -> None:
     geometry, dtype = geometry.simplified(), method.partial_dtype(planner, geometry, x)
-    offered = variants.PLANES_FIRST, variants.SLIDING, *[variants.GLOBAL] * method.can_fold
+    offered = (
+        variants.PLANES_FIRST,
+        variants.SLIDING,
+        *[variants.GLOBAL, variants.SEPARABLE] * method.can_fold,
+    )
     variant = variants.choose(planner, geometry, x, *offered)
     if variant is variants.GLOBAL:
         stages = _folded(planner, geometry, x, y, dtype)
+    elif variant is variants.SEPARABLE:
+        stages = separable(planner, geometry, method, x, y)
     elif variant is variants.PLANES_FIRST:
         stages = _planes_first(planner, geometry, x, y, dtype)
     else:
@@ -83,7 +101,7 @@ def single_stage(planner: Planner, geometry: Geometry, x: Buffer, y: Buffer) -> 
 
 
 def reads_of(geometry: Geometry) -> int:
-    return geometry.outputs * math.prod(min(axis.window, axis.size) for axis in geometry.axes)
+    return geometry.outputs * math.prod(axis.most_terms for axis in geometry.axes)
 
 
 def _folded(
@@ -114,6 +132,18 @@ def _folded(
         batch, ((Axis if unrolls else WholeAxis)(pixels, 1, pixels, pixels),), channels
     )
     yield replace(single_stage(planner, whole, x, y), earlier_taps=earlier, count=geometry.pixels)
+
+
+def separable(
+    planner: Planner, geometry: Geometry, method: Method, x: Buffer, y: Buffer
+) -> Iterator[Stage]:
+    """A partial mean is divided by a power of two, which does not round."""
+    dtype = method.partial_dtype(planner, geometry, x)
+    taps = [1 << (axis.window - 1).bit_length() for axis in geometry.axes]
+    for one in passes(planner, geometry, [x], [y], [dtype], method.ladder):
+        own, earlier = 0 if one.is_last else taps[one.axis], math.prod(taps[: one.axis])
+        launch = one.sources[0], one.results[0], one.lines, one.items, one.reads
+        yield Stage(*launch, own, earlier, axis=one.axis)
 
 
 def _planes_first(

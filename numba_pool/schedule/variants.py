@@ -5,17 +5,21 @@ An operator names the special variants that it has kernels for. All have the thr
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from ..geometry.axes import Axis
 from ..geometry.pooled import Geometry
+from ..kernels.tuned.separable.lines import LONGEST_SPAN
 from ..lang.machine import Buffer
 from ..runtime.planner import Planner
-from . import work_items
+from . import lane_counts, work_items
 
 _DEEP_OVERLAP = 3  # windows along the planes that share each of them
 _DEEP_TAPS = 64
+_SHORT_SPAN = 512
+_MANY_READS = 1 << 20  # with fewer, a small array is not worth compiling for
 
 
 @dataclass(frozen=True)
@@ -44,10 +48,63 @@ def _slides(planner: Planner, geometry: Geometry, x: Buffer) -> bool:
     return work_items.sliding_axis(planner, geometry, x) is not None
 
 
+def _is_wide(planner: Planner, geometry: Geometry, x: Buffer) -> bool:
+    """The other variants of a reduction cost about the sum of the window's sides."""
+    if geometry.is_global or not _can_separate(planner, geometry):
+        return False
+    axes, profile = geometry.axes, planner.profile
+    if not all(map(work_items.can_unroll, axes)):
+        has_long_rows = geometry.channels == axes[-1].dilation == 1
+        return _overlap(geometry) >= 3 or (_lacks_lanes(planner, geometry, x) and not has_long_rows)
+    sides = [_side(axis) for axis in axes if axis.window > 1]
+    least = profile.wide_side * max(len(sides), 2)
+    return sum(sides) >= least * (1 if x.format.is_float else profile.wide_integer_factor)
+
+
+def _has_many_taps(planner: Planner, geometry: Geometry, x: Buffer) -> bool:
+    """The other variants of a search or a gradient cost the product of the window's sides."""
+    if not _can_separate(planner, geometry):
+        return False
+    if _lacks_lanes(planner, geometry, x):
+        return True
+    pooled = [axis for axis in geometry.axes if axis.window > 1]
+    return math.prod(map(_side, pooled)) >= planner.profile.wide_side * len(pooled) > 0
+
+
+def _can_separate(planner: Planner, geometry: Geometry) -> bool:
+    """A pass visits the padding and the gaps between windows, which must not be most of it."""
+    fits = all(
+        type(a) is Axis and a.span <= min(4 * a.size + _SHORT_SPAN, LONGEST_SPAN)
+        for a in geometry.axes
+    )
+    is_large = planner.specializes or geometry.outputs * geometry.taps >= _MANY_READS
+    return fits and is_large and _overlap(geometry) >= 0.25
+
+
+def _overlap(geometry: Geometry) -> float:
+    """The windows that hold an input."""
+    return math.prod(a.window * a.out / max(a.size, 1) for a in geometry.axes)
+
+
+def _side(axis: Axis) -> float:
+    """A stride saves less than its share, since it spoils the reuse of registers and caches."""
+    return axis.window / math.sqrt(axis.stride) if axis.window > axis.stride and axis.out > 1 else 1
+
+
+def _lacks_lanes(planner: Planner, geometry: Geometry, x: Buffer) -> bool:
+    """Lanes can run neither along the channels nor along the columns."""
+    has_few = lane_counts.has_few_channels(planner, geometry, x)
+    return has_few and not work_items.can_unroll(geometry.axes[-1])
+
+
 VARIANTS = (
     # With `lanes=1`: one work-item for each output, in the plain kernel or else the tuned one.
     PLAIN := Variant("plain", _has_plain_kernel),
     ONE_LANE := Variant("one lane", lambda planner, *_: planner.is_plain, is_general=True),
+    # One axis at a time, at a cost that hardly depends on the window's width.
+    SEPARABLE := Variant("separable", _is_wide),
+    # The same, from much narrower windows on, for a kernel that would visit every tap.
+    SEPARABLE_TAPS := Variant("separable", _has_many_taps),
     # For a small array: one kernel serves every window, so nothing more is compiled.
     GENERIC := Variant("generic", lambda planner, *_: not planner.specializes, is_general=True),
     # One window holds the whole image: partial results in parallel, even for one channel.
@@ -69,6 +126,11 @@ def choose(planner: Planner, geometry: Geometry, x: Buffer, *offered: Variant) -
     chosen = next(variant for variant in candidates if variant.applies(planner, geometry, x))
     planner.choices.append(chosen.name)
     return chosen
+
+
+def runs_separably(planner: Planner, geometry: Geometry, x: Buffer) -> bool:
+    """For an operator whose other variants visit every tap."""
+    return choose(planner, geometry, x, SEPARABLE_TAPS) is SEPARABLE_TAPS
 
 
 def runs_plainly(planner: Planner, geometry: Geometry | None = None) -> bool:

@@ -18,7 +18,7 @@ from numba.core.codegen import JITCodeLibrary, JITCPUCodegen
 from numba.core.compiler_lock import global_compiler_lock
 
 from ..base import Array, Device, Launch, Order, Shape
-from ..host_memory import empty
+from ..host_memory import SCRATCH, empty
 from ..reports import REPORT_BYTES, Report
 from .float_mode import entry_point
 from .target import ADDRESSES, ENTRY, HostTarget
@@ -152,6 +152,9 @@ class NumpyArray(Array):
 
     def new(self, shape: Shape, dtype: np.dtype, order: Order | None) -> Array:
         return NumpyArray(empty(shape, dtype, order))
+
+    def scratch(self, shape: Shape, dtype: np.dtype) -> Array:
+        return NumpyArray(empty(shape, dtype, None, SCRATCH))
 
     def download(self) -> np.ndarray:
         return self.native

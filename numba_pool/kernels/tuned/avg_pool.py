@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -34,22 +35,21 @@ _HEADROOM = 2.0**64  # more than any window has taps; a power of two, so scaling
 @kernel
 def avg_pool(item: Value, x: Buffer, y: Buffer, pool: Pool, divisor: Divisor) -> None:
     real = x.format.real
-    for window, total in pool.reduce(item, sum_of(lambda tap: x[tap], real)):
-        count = divisor.at(window.position, real)
+    terms = replace(sum_of(lambda tap: x[tap], real), may_overflow=x.format.name != "float16")
+    for window, total in pool.reduce(item, terms):
+        count = window.count(divisor, real)
         mean = per(total, count)
-        if x.format.name != "float16" and any_lane(~isfinite(total)):
-            mean = where(
-                isfinite(total), mean, mean_of_huge(window, lambda tap: x[tap], real, count)
-            )
+        if terms.may_overflow and any_lane(~isfinite(total)):
+            mean = mended(mean, ~isfinite(total), window, lambda tap: x[tap], count)
         y[window] = mean
 
 
-def mean_of_huge(
-    window: Window, term: Callable[[Tap], Value], real: np.dtype, count: Value
+def mended(
+    mean: Value, is_lost: Value, window: Window, term: Callable[[Tap], Value], count: Value
 ) -> Value:
-    """A mean whose plain sum overflows."""
-    scaled = window.reduce_slowly(sum_of(lambda tap: term(tap) * (1 / _HEADROOM), real))
-    return scaled / count * _HEADROOM
+    """Work out again the means whose plain sums overflow."""
+    scaled = sum_of(lambda tap: term(tap) * (1 / _HEADROOM), mean.dtype)
+    return where(is_lost, window.reduce_slowly(scaled, is_lost) / count * _HEADROOM, mean)
 
 
 @kernel
@@ -74,7 +74,7 @@ def integer_avg_pool(
             pass
         elif y.then or y.format.scale is not None:
             real = cast(total, source.real) if source.scale is None else source.dequantize(total)
-            y[window] = real / divisor.at(window.position, source.real)
+            y[window] = real / window.count(divisor, source.real)
         else:
             y[window] = _rounded_mean(total, window, divisor, source)
 
@@ -87,7 +87,7 @@ def _rounded_mean(total: Value, window: Window, divisor: Divisor, source: Format
     if is_known(usual) and window.is_whole(divisor.axes):
         mean = quotient(size + usual // 2, usual)
     else:
-        count = divisor.at(window.position, total.dtype)
+        count = window.count(divisor, total.dtype)
         divide = _small_quotient if source.storage.itemsize <= 2 else quotient
         mean = divide(size + (count >> 1), count)
     mean = where(total < 0, -mean, mean) if is_signed else mean
@@ -98,7 +98,7 @@ def _rounded_mean(total: Value, window: Window, divisor: Divisor, source: Format
 
 def _small_quotient(a: Value, b: Value) -> Number:
     """Vectors have no integer division. A float32 one is at most 1 off for 16-bit quotients."""
-    guess = cast(cast(a, "f4") / cast(b, "f4"), a.dtype)
+    guess = cast(cast(a, "f4") * (1 / cast(b, "f4")), a.dtype)
     rest = a - guess * b
     return where(rest < 0, guess - 1, where(rest >= b, guess + 1, guess))
 

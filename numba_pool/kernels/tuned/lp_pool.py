@@ -71,48 +71,70 @@ def lp_pool(item: Value, x: Buffer, y: Buffer, pool: Pool, divisor: Divisor, pow
         return power.of(size) + where(size > tiny, tiny, size)
 
     for window, total in pool.reduce(item, sum_of(term, real)):
-        count = divisor.at(window.position, real)
+        count = window.count(divisor, real)
         norm = power.root(total / count)
         is_safe = (total == 0) | ((total > tiny * 2.0**56) & (total / count < math.inf))
         if rarely(any_lane(~is_safe)):
-            norm = where(is_safe, norm, _scaled_norm(window, x, power, count))
+            norm = where(is_safe, norm, _scaled_norm(window, x, power, count, ~is_safe))
         y[window] = norm
 
 
-def _scaled_norm(window: Window, x: Buffer, power: Power, count: Value) -> Value:
+def _scaled_norm(window: Window, x: Buffer, power: Power, count: Value, wanted: Value) -> Value:
     """With its terms divided by the largest, a sum neither overflows nor underflows."""
     real = x.format.real
-    largest = window.reduce_slowly(Reduction(lambda tap: abs(x[tap]), maximum, 0, real))
-    total = window.reduce_slowly(sum_of(lambda tap: power.of(abs(x[tap]) / largest), real))
+    largest = window.reduce_slowly(Reduction(lambda tap: abs(x[tap]), maximum, 0, real), wanted)
+    terms = sum_of(lambda tap: power.of(abs(x[tap]) / tap.own(largest)), real)
+    total = window.reduce_slowly(terms, wanted)
     return where(isfinite(largest), largest * power.root(total / count), largest)
 
 
-@kernel
-def lp_pool_grad(
-    item: Value,
-    x: Buffer,
-    means: Buffer,
-    grad: Buffer,
-    dx: Buffer,
-    gather: Gather,
-    divisor: Divisor,
-    power: Power,
-    mean_to_result: Value,
-) -> None:
-    """`means` are the windows' power means, which fit their type even where a norm does not.
+@dataclass(frozen=True)
+class PowerMeans:
+    """What a gradient knows of the windows. A mean fits its type even where a norm does not."""
 
-    Where plain floats would underflow on the way, an input is worked out again in `Wide` ones.
+    x: Buffer
+    means: Buffer
+    grad: Buffer
+    tiling: Tiling
+    divisor: Divisor
+    power: Power
+    mean_to_result: Number
+
+    @device
+    def gradient_slowly(self, i: Value) -> Value:
+        """One input's, in `Wide` floats."""
+        x, power, real = self.x, self.power, self.x.format.real
+        tiny, total = float(np.finfo(real).smallest_normal), (0.0, 0.0, 0.0)
+        for window, position in covering_windows(self.tiling, i):
+            # The slope at x is `(x / scale) ** (p - 1) * factor`.
+            count, scale = self.divisor.at(position, real), self.means[window]
+            factor = power.slope(1 / self.mean_to_result)
+            if (scale < tiny) | power.is_steep_at(abs(x[i]) / scale / self.mean_to_result):
+                scale, terms = _largest_and_terms(x, self.tiling, power, window)
+                factor = power.root(terms / count) / (terms / count)
+            slope = (Wide.of(abs(x[i])) / Wide.of(scale)).power(cast(power.p - 1, real))
+            share = slope * Wide.of(self.grad[window]) * Wide.of(factor / count)
+            total = tuple(Wide(*total) + share)
+        size = Wide(*total).rounded()
+        return where(x[i] < 0, -size, where(x[i] > 0, size, x[i]))
+
+
+@kernel
+def lp_pool_grad(item: Value, dx: Buffer, gather: Gather, windows: PowerMeans) -> None:
+    """Where plain floats would underflow on the way, an input is worked out again.
+
     A share asks for that by being infinite.
     """
+    x, means, grad, power = windows.x, windows.means, windows.grad, windows.power
     real = x.format.real
     tiny = float(np.finfo(real).smallest_normal)
     least_value, most_mean = tiny**0.5, tiny**-0.25  # within these, means and ratios are normal
 
     def share(window: Tap, place: Span) -> Value:
         value, mean = x[place], means[window]
-        weight = grad[window] / divisor.at(window.position, real)
+        weight = grad[window] / windows.divisor.at(window.position, real)
         is_extreme = (mean > most_mean) | ((abs(weight) < tiny) & (grad[window] != 0))
-        ratio = abs(value) / mean * (1 / mean_to_result)
+        ratio = abs(value) / mean * (1 / windows.mean_to_result)
         slope = power.slope(ratio)
         size = slope * where(is_extreme, math.inf, weight)
         if not is_known(power.p):  # its slope often underflows, but only a large weight shows it
@@ -121,26 +143,12 @@ def lp_pool_grad(
         signed = where(value < 0, -size, where(value > 0, size, value))
         return where(mean == 0, 0, signed)
 
-    def wide_sum(i: Value) -> Value:
-        total = 0.0, 0.0, 0.0
-        for window, position in covering_windows(gather, i):
-            # The slope at x is `(x / scale) ** (p - 1) * factor`.
-            count, scale = divisor.at(position, real), means[window]
-            factor = power.slope(1 / mean_to_result)
-            if (scale < tiny) | power.is_steep_at(abs(x[i]) / scale / mean_to_result):
-                scale, terms = _largest_and_terms(x, gather, power, window)
-                factor = power.root(terms / count) / (terms / count)
-            slope = (Wide.of(abs(x[i])) / Wide.of(scale)).power(cast(power.p - 1, real))
-            total = tuple(Wide(*total) + slope * Wide.of(grad[window]) * Wide.of(factor / count))
-        size = Wide(*total).rounded()
-        return where(x[i] < 0, -size, where(x[i] > 0, size, x[i]))
-
     for place, total in gather.sums(item, share, real):
         dx[place] = total
         is_wrong = ~isfinite(total) | ((abs(x[place]) < least_value) & (x[place] != 0))
         if rarely(any_lane(is_wrong)):
             for i in indices_where(is_wrong, place):
-                dx[i] = wide_sum(i)
+                dx[i] = windows.gradient_slowly(i)
 
 
 @device

@@ -7,7 +7,7 @@ import itertools
 import numpy as np
 
 from ...lang.machine import Buffer, Value, any_lane, cast, full, isfinite, isnan, kernel, where
-from .avg_pool import mean_of_huge
+from .avg_pool import mended
 from .windows.pool import Pool
 from .windows.reductions import sum_of
 from .windows.tiling import Tap
@@ -23,7 +23,7 @@ def nanmean(item: Value, x: Buffer, y: Buffer, pool: Pool) -> None:
     count = window.reduce(sum_of(lambda tap: cast(~isnan(x[tap]), real), real))
     mean = total / count
     if any_lane(~isfinite(total)):
-        mean = where(isfinite(total), mean, mean_of_huge(window, known, real, count))
+        mean = mended(mean, ~isfinite(total), window, known, count)
     y[window] = mean
 
 

@@ -52,6 +52,8 @@ class Wide:
     rest: Number
     exponent: Number
 
+    NO_EXPONENT = -(2.0**20)  # for a zero in `quick_sum`
+
     def __iter__(self) -> Iterator[Number]:
         return iter((self.mantissa, self.rest, self.exponent))
 
@@ -89,6 +91,13 @@ class Wide:
         total, lost = _sum_and_error(self.mantissa * mine, other.mantissa * theirs)
         rest = where(isfinite(total), lost + self.rest * mine + other.rest * theirs, 0)
         return Wide(*_sum_and_error(total, rest), exponent)
+
+    @staticmethod
+    def quick_sum(a: tuple[Value, ...], b: tuple[Value, ...]) -> tuple[Value, Value]:
+        """Of two pairs of a mantissa and an exponent, for sums that are short or shallow."""
+        leads, scale = a[1] > b[1], _two_to(-abs(a[1] - b[1]))
+        mantissa = where(leads, a[0], b[0]) + where(leads, b[0], a[0]) * scale
+        return mantissa, where(leads, a[1], b[1])
 
     def power(self, y: Value, y_rest: Number = 0) -> Wide:
         """To the power of `y + y_rest`, with C's rules for zeros, infinities and negative bases."""

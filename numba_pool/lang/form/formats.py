@@ -145,6 +145,19 @@ class Format:
         quiet_nan = _INFINITY_BITS[self.name] + (self._nans_of_one_sign + 1) // 2
         return view(where(is_nan, quiet_nan, bits), self.storage)
 
+    @property
+    def rank_type(self) -> np.dtype:
+        dtype = self._signed if self.is_float else self.storage
+        return dtype if dtype.itemsize >= 4 else np.dtype("i4")
+
+    def rank(self, bits: Value) -> Value:
+        """Like an ordinal, but for finding a maximum's place: all zeros tie, and so do all NaNs."""
+        if not self.is_float:
+            return cast(bits, self.rank_type)
+        signed, infinity = cast(view(bits, self._signed), self.rank_type), _INFINITY_BITS[self.name]
+        size = signed & int(np.iinfo(self._signed).max)
+        return where(size > infinity, infinity + 1, where(signed < 0, -size, size))
+
     def flipped(self, bits: Value) -> Value:
         """Bits whose order is the reverse, so that a minimum is a flipped maximum."""
         if not self.is_float:

@@ -45,7 +45,7 @@ class Buffer:
 
     def read(self, place: Place, padding: Number) -> Value:
         """The numbers at a place, with a chosen value for padding."""
-        return where(_span(place).inside, self.unmasked(place), padding)
+        return where(span_of(place).inside, self.unmasked(place), padding)
 
     def unmasked(self, place: Place) -> Value:
         """The numbers at a place, with junk for padding."""
@@ -53,7 +53,7 @@ class Buffer:
 
     def bits(self, place: Place) -> Value:
         """The stored elements themselves, with junk for padding."""
-        span = _span(place)
+        span = span_of(place)
         trace, array = current(), self.pointer.node
         trace.read.add(array)
         load = _load if array in trace.written else _load_once
@@ -62,7 +62,7 @@ class Buffer:
         return loaded if span.picks is None else pick(loaded, span.picks)
 
     def __setitem__(self, place: Place, number: Number) -> None:
-        span = _span(place)
+        span = span_of(place)
         if lanes_of(number) not in (1, span.lanes):
             raise KernelError(f"{lanes_of(number)} lanes cannot be stored in {span.lanes}")
         value = cast(number, common_type(number))
@@ -80,7 +80,7 @@ class Buffer:
             self.write_bits(place, bits)
 
     def write_bits(self, place: Place, bits: Number) -> None:
-        span, trace, array = _span(place), current(), self.pointer.node
+        span, trace, array = span_of(place), current(), self.pointer.node
         if array in trace.read:
             raise KernelError(
                 "a kernel with shared loads cannot write to an array that it has read"
@@ -104,7 +104,7 @@ def _load(buffer: Buffer, *span: Number) -> Value:
 _load_once = shared(_load)
 
 
-def _span(place: Place) -> Span:
+def span_of(place: Place) -> Span:
     if isinstance(place, Span):
         return place
     if isinstance(place, int) or (isinstance(place, Value) and place.dtype.kind in "iu"):

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
 from ....lang.machine import Extent, Number, Span, Value, decode, minimum, quotient, where
-from .reductions import Reduction
+from .reductions import Divisor, Reduction
 from .tiling import Tap
 
 
@@ -39,13 +41,15 @@ class Fold:
     image: Number
     row: Number
     column: Number
-    position = ()
 
     @property
     def span(self) -> Span:
         folding = self.folding
         row = self.image * folding.grid[0].length + self.row
         return Span(row * folding.row_length + self.column, folding.lanes, granule=folding.granule)
+
+    def count(self, divisor: Divisor, dtype: np.dtype) -> Number:
+        return divisor.at((), dtype)
 
     def reduce(self, reduction: Reduction) -> Value:
         folding = self.folding
@@ -66,4 +70,5 @@ class Fold:
         rest = where(whole_rows < folding.rows, left - whole_rows * folding.row_length, 0)
         return reduction.combine(total, term(whole_rows, rest))
 
-    reduce_slowly = reduce
+    def reduce_slowly(self, reduction: Reduction, wanted: Number = True) -> Value:
+        return self.reduce(reduction)

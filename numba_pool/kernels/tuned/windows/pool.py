@@ -7,6 +7,8 @@ import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from ....geometry.axes import Axis, AxisTap, ceil_div
 from ....lang.machine import (
     Number,
@@ -22,7 +24,7 @@ from ....lang.machine import (
     minimum,
     pick,
 )
-from .reductions import Reduction
+from .reductions import Divisor, Reduction
 from .tiling import Stretch, Tap, Tiling
 
 Inner = Callable[[Reduction, tuple[AxisTap, ...]], Value]
@@ -75,6 +77,9 @@ class Window:
         if not self.pool.columns:
             return self.first
         return *self.first[:-1], self.pool.column_numbers(self.first[-1])
+
+    def count(self, divisor: Divisor, dtype: np.dtype) -> Number:
+        return divisor.at(self.position, dtype)
 
     def is_whole(self, axes: tuple[Axis | None, ...]) -> Number:
         """Whether, along the given axes, no lane's window reaches past the data."""
@@ -155,8 +160,11 @@ class Window:
         columns = [pick(rows, stretch.picks(shift, axis.stride)) for shift in shifts]
         return combine_all(reduction.combine, columns)
 
-    def reduce_slowly(self, reduction: Reduction) -> Value:
-        """Reduce in little code, for rare cases. The terms' lanes are the outputs' lanes."""
+    def reduce_slowly(self, reduction: Reduction, wanted: Number = True) -> Value:
+        """Reduce in little code, for rare cases. Only the `wanted` lanes need be right.
+
+        A term may use numbers that differ among the windows, through `Tap.own`.
+        """
         depth = len(self.pool.outer_axes)
 
         def row(reduction: Reduction, along: tuple[AxisTap, ...]) -> Value:

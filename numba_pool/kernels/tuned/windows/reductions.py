@@ -40,6 +40,7 @@ class Reduction:
     identity: Number
     dtype: np.dtype
     ignores_repeats: bool = False  # as a maximum does
+    may_overflow: bool = False  # a sum that its kernel works out again, if it is not finite
 
     def only_where(self, inside: Number, value: Value) -> Value:
         return where(inside, value, self.identity)

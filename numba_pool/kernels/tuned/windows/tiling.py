@@ -36,6 +36,7 @@ class Tap:
     span: Span
     axes: tuple[Axis, ...]
     along: tuple[AxisTap, ...]
+    only_lane: Value | None = None  # true in one lane of a work-item, if it serves just that one
 
     @property
     def inside(self) -> Number:
@@ -45,6 +46,12 @@ class Tap:
     @property
     def position(self) -> tuple[Number, ...]:
         return tuple(tap.position for tap in self.along)
+
+    def own(self, numbers: Value) -> Value:
+        """Of a number for each of a work-item's windows, those that go with this tap."""
+        if self.only_lane is None or numbers.lanes == 1:
+            return numbers
+        return target().first_of(numbers, self.only_lane)
 
     def number(self, dtype: Any = None) -> Number:
         """Its place in the window, in row-major order."""

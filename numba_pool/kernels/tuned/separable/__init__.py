@@ -1,0 +1,1 @@
+"""Wide windows, one axis at a time, at a cost that hardly depends on their width."""
