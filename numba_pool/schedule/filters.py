@@ -13,7 +13,7 @@ from ..kernels.tuned import filters, max_pool
 from ..lang.machine import Buffer, Format
 from ..runtime.planner import Planner, scalar
 from . import footprints, stages, variants
-from .methods import Counting, Extreme, IntegerMean, Mean
+from .methods import Counting, Extreme, IntegerMean, Mean, mean_of
 from .passes import passes
 from .tile_shapes import Ladder
 
@@ -55,7 +55,8 @@ def _over_boxes(
             return stages.reduce_windows(planner, padded, method, x, y)
         geometry = padded
     elif _has_cheap_borders(planner, padded, x):
-        stages.reduce_windows(planner, padded, method, x, y)
+        pool = method if is_extreme else mean_of(x, Counting(include_pad=True))  # a known count
+        stages.reduce_windows(planner, padded, pool, x, y)
         planner.choices.append("borders")
         box = np.ones([line.window for line in lines], bool)
         for stage in footprints.stages(planner, geometry, box, _within(x, cval), y, True):
