@@ -1,4 +1,4 @@
-"""How time depends on the call's size, its window, the threads and fusion. Prints tables."""
+"""How time depends on the call's size, the threads and fusion. Prints tables."""
 
 import argparse
 import os
@@ -7,7 +7,8 @@ import sys
 import tempfile
 import tracemalloc
 
-from machines import MACHINES, seconds
+from machines import MACHINES
+from timing import seconds
 
 import numba_pool as npl
 from numba_pool.elementwise import bias, relu, scale
@@ -73,20 +74,6 @@ def growth(machine):
         print(f"{x.nbytes / 1e6:.0f} MB: {elapsed * 1e3:.3g} ms{peak * (machine.backend == 'cpu')}")
 
 
-def window_side(machine):
-    x, sides = machine.random((machine.scale, 64, 64, 64, 32), "float32"), (3, 5, 7, 9, 11, 15)
-    for pool in (npl.max_pool3d, npl.avg_pool3d):
-        for layout in ("channels_last", "channels_first"):
-            times = [
-                machine.seconds(lambda k=k, f=pool, la=layout: f(x, k, 1, "same", layout=la))
-                for k in sides
-            ]
-            print(
-                f"{pool.__name__} at stride 1, {layout}, ms at sides {sides}:",
-                *(f"{t * 1e3:.3g}" for t in times),
-            )
-
-
 def fusion(machine):
     x = machine.random((32 * machine.scale, 56, 56, 128), "float32")
     offsets = machine.random((1, 128), "float32")[0]
@@ -134,7 +121,6 @@ def main():
         tiny_call,
         tiny_launch,
         growth,
-        window_side,
         fusion,
         *[first_call, threads] * (backend == "cpu"),
     ]:

@@ -1,13 +1,10 @@
 """For each back end: its data, its peers, how to wait for it, and its memory floor."""
 
-import functools
-import time
-
 import numba
 import numpy as np
 import peers
 import rows
-from timing import seconds
+from timing import interleaved
 
 import numba_pool as npl
 
@@ -25,7 +22,7 @@ class Cpu:
     backend, scale, floats, peers = "cpu", 1, ("float32",), peers.ON_CPU
 
     def random(self, shape, dtype):
-        rng = np.random.default_rng(len(shape) + shape[-2])
+        rng = np.random.default_rng(sum(shape))
         if "int" in dtype:
             return rng.integers(0, np.iinfo(dtype).max, shape, dtype)
         return rng.standard_normal(shape, dtype)
@@ -33,14 +30,19 @@ class Cpu:
     def difference(self, a, b):
         return abs(np.subtract(npl.to_numpy(a), npl.to_numpy(b), dtype="f4")).max()
 
+    def times(self, calls, pause=0.05):
+        return interleaved(calls, self.wait, pause=pause)
+
+    def wait(self, result):
+        pass
+
     def seconds(self, call):
-        time.sleep(0.1)  # the last library's threads may still be spinning
-        return seconds(call)
+        return self.times({"": call})[""]
 
     def floor(self, read, written):
-        """Reading some bytes, and writing others to a fresh array, on all cores."""
-        source = np.ones(read // 8, np.uint64)
-        return self.seconds(lambda: _read_and_write(source, np.empty(written // 8, np.uint64)))
+        """A call that reads some bytes and writes others, on all cores, with no page fault."""
+        source, target = np.ones(read // 8, np.uint64), np.ones(written // 8, np.uint64)
+        return lambda: _read_and_write(source, target), 1
 
 
 def _on_cpu(row, *arrays):
@@ -53,13 +55,11 @@ class Sycl(Cpu):
     def random(self, shape, dtype):
         return npl.to_device(super().random(shape, dtype), "sycl")
 
-    def seconds(self, call):
-        time.sleep(0.1)
-        queue = npl.Queue("sycl")
-        return seconds(call, lambda _: queue.wait())
+    def wait(self, result):
+        npl.Queue("sycl").wait()
 
 
-class Cuda:
+class Cuda(Cpu):
     backend, scale, floats, peers = "cuda", 16, ("float32", "float16"), peers.ON_CUDA
 
     def __init__(self):
@@ -84,20 +84,16 @@ class Cuda:
         b = b if a.shape == b.shape else rows.transposed(b)  # JAX has no Fortran order
         return (a.float() - b.float()).abs().max().item()
 
-    def seconds(self, call):
-        def wait(result):
-            getattr(result, "block_until_ready", self.torch.cuda.synchronize)()
+    def times(self, calls, pause=0):
+        return interleaved(calls, self.wait, burst=5, budget=0)
 
-        return seconds(call, wait, burst=10, budget=0)
-
-    @functools.cached_property
-    def bandwidth(self):
-        source = self.torch.ones(1 << 29, device="cuda")
-        return 2 * source.nbytes / self.seconds(source.clone)
+    def wait(self, result):
+        getattr(result, "block_until_ready", self.torch.cuda.synchronize)()
 
     def floor(self, read, written):
-        """The same bytes at the speed of a large copy."""
-        return (read + written) / self.bandwidth
+        """A large copy, and the share of its bytes that these are."""
+        source = self.torch.ones(1 << 29, device="cuda")
+        return source.clone, (read + written) / (2 * source.nbytes)
 
 
 MACHINES = {"cpu": Cpu, "sycl": Sycl, "cuda": Cuda}

@@ -75,8 +75,8 @@ def torch_eager(row, x, grad, compile=lambda function: function):
 def torch_compiled(row, x, grad):
     import torch
 
-    if row.op == "lrn" and not row.first:
-        return None  # torch 2.11 compiles this to a kernel that reads out of bounds
+    if row.op == "lrn" and not row.first and not isinstance(x, np.ndarray):
+        return None  # torch 2.11 compiles this to a CUDA kernel that reads out of bounds
     torch.compiler.reset()
     return torch_eager(row, x, grad, lambda function: torch.compile(function, dynamic=False))
 
@@ -197,7 +197,7 @@ def num_py(row, x, grad):
 
 
 ON_CPU = {
-    "torch": torch_eager, "ONNX Runtime": onnx_runtime, "OpenVINO": open_vino,
-    "tinybrain": tiny_brain, "NumPy": num_py,
+    "torch": torch_eager, "torch.compile": torch_compiled, "ONNX Runtime": onnx_runtime,
+    "OpenVINO": open_vino, "tinybrain": tiny_brain, "NumPy": num_py,
 }  # fmt: skip
 ON_CUDA = {"torch": torch_eager, "torch.compile": torch_compiled, "JAX": jax_jitted}

@@ -10,6 +10,7 @@ from pathlib import Path
 import rows
 from machines import MACHINES
 from matplotlib.figure import Figure
+from tables import head, line, milliseconds
 
 import numba_pool as npl
 
@@ -33,37 +34,35 @@ def measure(machine, row, peers):
     x = machine.random(row.shape, row.dtype)
     y = rows.ours(row, x)()
     grad = machine.random(tuple(y.shape), row.dtype) if row.train else None
-    ours, times = rows.ours(row, x, grad), {}
+    ours, calls = rows.ours(row, x, grad), {}
     for name, peer in peers.items():
         if call := peer(row, x, grad):
             difference = machine.difference(ours(), call())
             if difference <= TOLERANCES[row.dtype]:
-                times[name] = machine.seconds(call)
-            elif times:  # two libraries agree against it
+                calls[name] = call
+            elif calls:  # two libraries agree against it
                 print(
                     f"{row.label}: {name} is left out, being wrong by {difference}", file=sys.stderr
                 )
             else:
                 raise SystemExit(f"{row.label}: the result is {difference} from that of {name}")
     sizes = (x.nbytes + y.nbytes,) * 2 if row.train else (x.nbytes, y.nbytes)
-    return Result(row, machine.seconds(ours), machine.floor(*sizes), times)
-
-
-def line(*cells):
-    print("|", " | ".join(cells), "|", flush=True)
+    floor, share = machine.floor(*sizes)
+    times = machine.times({"ours": ours, "floor": floor} | calls)
+    return Result(row, times.pop("ours"), share * times.pop("floor"), times)
 
 
 def plot(results, names, title, path):
     figure = Figure((8, 1.5 + 0.22 * len(results)), layout="constrained")
     axes, labels = figure.subplots(), [result.row.label for result in results]
     axes.plot([r.ours / r.floor for r in results], labels, "ko", label="numba_pool", zorder=3)
-    for name, marker in zip(names, "s^vDP", strict=False):
+    for name, marker in zip(names, "s^vDPX", strict=False):
         ratios = [r.peers.get(name, float("nan")) / r.floor for r in results]
         axes.plot(ratios, labels, marker, alpha=0.7, label=name)
     axes.axvline(1, color="grey")
     axes.set(xscale="log", xlabel="time, in memory floors", title=title, ylim=(len(labels), -1))
     axes.grid(alpha=0.3)
-    figure.legend(loc="outside lower center", ncols=len(names) + 1)
+    figure.legend(loc="outside lower center", ncols=4)
     path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path, dpi=90)
 
@@ -79,24 +78,17 @@ def main():
     machine, device = MACHINES[given.backend](), npl.Queue(given.backend).device
     peers = {name: peer for name, peer in machine.peers.items() if re.search(given.peers, name)}
     print(f"{device}, in ms\n")
-    line("row", "ours", *peers, "floor", "speed-up", "ours / floor")
-    line(*["---"] * (len(peers) + 5))
+    head("row", "ours", *peers, "floor", "speed-up", "ours / floor")
     results = []
     for row in rows.load(given.workloads, machine.scale, machine.floats):
         if re.search(given.rows, row.label):
             results.append(result := measure(machine, row, peers))
             times = [result.ours, *map(result.peers.get, peers), result.floor]
             ratios = f"{result.speedup:.2f}", f"{result.ours / result.floor:.2f}"
-            line(
-                row.label,
-                *(
-                    f"{t * 1e3:.3g}" if t and t < 1 else f"{t * 1e3:.0f}" if t else ""
-                    for t in times
-                ),
-                *ratios,
-            )
+            line(row.label, *map(milliseconds, times), *ratios)
+    counted = [r for r in results if r.row.op != "space_to_batch"]  # no peer has a kernel for it
     for train, kind in enumerate(("Forward", "Forward plus gradient")):
-        if peers and (speedups := [r.speedup for r in results if r.row.train == train]):
+        if peers and (speedups := [r.speedup for r in counted if r.row.train == train]):
             mean = statistics.geometric_mean(speedups)
             print(
                 f"\n{kind}: geometric mean {mean:.2f}x the best peer, worst {min(speedups):.2f}x."
