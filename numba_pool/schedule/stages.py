@@ -28,6 +28,7 @@ from .tile_shapes import Ladder
 
 _SMALL_IMAGE = 256  # pixels
 _LONG_PIXEL = 32  # channels, which fill a row of a folded image by themselves
+_AMPLE_IMAGES = 2 * (os.cpu_count() or 1)
 _ROW_PIXELS = 16  # in such a row, unless pixels are long or very short
 _ELEMENTS_PER_ROW = 1 << 20  # in the array, for each row that a fold takes at once
 _SLABS_PER_THREAD = 8  # the fewest that make another thread's share of scratch worthwhile
@@ -115,7 +116,9 @@ def _folded(
     )
     row_pixels = line // math.gcd(channels, line) if channels < 4 else _ROW_PIXELS
     row_pixels = 1 if channels >= _LONG_PIXEL else row_pixels
-    while pixels > max(2 * line, profile.unfolded_pixels * (channels == 1)):
+    # Long pixels of many images keep a CPU's threads busy as they are.
+    is_ample = not profile.has_warps and channels >= _LONG_PIXEL and batch >= _AMPLE_IMAGES
+    while not is_ample and pixels > max(2 * line, profile.unfolded_pixels * (channels == 1)):
         length, row_length = pixels * channels, row_pixels * channels
         most_rows = clamp(batch * length // _ELEMENTS_PER_ROW, *profile.fold_rows)
         out_rows = -(-length // (row_length * most_rows))

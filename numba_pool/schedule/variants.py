@@ -39,9 +39,16 @@ def _is_at_stride_one(planner: Planner, geometry: Geometry, x: Buffer) -> bool:
 
 
 def _is_deep(planner: Planner, geometry: Geometry, x: Buffer) -> bool:
-    planes = geometry.axes[0]
-    overlaps = planes.window > _DEEP_OVERLAP * planes.stride
-    return len(geometry.axes) == 3 and overlaps and geometry.taps >= _DEEP_TAPS
+    if len(geometry.axes) != 3:
+        return False
+    overlap = geometry.axes[0].window / geometry.axes[0].stride
+    # Lanes of channels stride through memory, and a CPU's caches hold few such streams.
+    is_strided = not (
+        planner.profile.has_warps or lane_counts.has_few_channels(planner, geometry, x)
+    )
+    if is_strided and geometry.taps >= _DEEP_OVERLAP**3:
+        return overlap >= _DEEP_OVERLAP
+    return overlap > _DEEP_OVERLAP and geometry.taps >= _DEEP_TAPS
 
 
 def _slides(planner: Planner, geometry: Geometry, x: Buffer) -> bool:
