@@ -20,6 +20,7 @@ from ..schedule.stages import reads_of, reduce_windows
 from .quantization import Quantization, quantizations, quantized
 from .windows import Padding, Pooling, Regular, Regular3D, Window3D, Windows
 
+_FEW_TAPS, _FEWEST_TAPS = 27, 9  # unrolled, so that a first call stays within two seconds
 _STEEPEST = 64  # a higher power magnifies the rounding of a mean too much to be summed separably
 
 
@@ -177,6 +178,8 @@ def _forward(
     placed = windows.on("x", x.shape)
 
     def schedule(planner: Planner, geometry: Geometry) -> None:
+        if method.p not in (1, 2):
+            planner.most_unrolled_taps = _FEW_TAPS
         x, y = quantized(planner.inputs[0], quant), quantized(planner.results[0], out_quant)
         reduce_windows(planner, geometry, method, x, y)
 
@@ -190,6 +193,7 @@ def _gradient(x: ArraySpec, grad: ArraySpec, windows: Windows, method: PowerMean
 
     def schedule(planner: Planner, geometry: Geometry) -> None:
         geometry, (x, grad), (dx,) = geometry.simplified(), planner.inputs, planner.results
+        planner.most_unrolled_taps = _FEW_TAPS if method.p in (1, 2) else _FEWEST_TAPS
         means, mean, shrink = planner.scratch(geometry.outputs, x.format.real), method, 1
         if method.counting.override:  # a norm may not fit its type, but the mean does
             shrink = math.prod(axis.most_terms for axis in geometry.axes)

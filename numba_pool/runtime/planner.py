@@ -79,6 +79,7 @@ class Planner:
         self.is_plain = tuning.lanes == 1
         is_large = max((math.prod(spec.shape) for spec in specs), default=0) >= _SMALL
         self.specializes = not self.is_plain and (is_large if specialize is None else specialize)
+        self.most_unrolled_taps = 64  # an operator with much code for each tap lowers this
         self.requests: list[Request] = []
         self.choices: list[str] = []  # the names of the variants that were chosen
 

@@ -41,8 +41,8 @@ class Tiler:
         sizes = [max(t.itemsize, 4 * (t.name.endswith("float16"))) for t in dtypes]
         self.ladder, self.copies = ladder, 2 if ladder is Ladder.ADDING else 1
         self.cell_bytes, self.widest_part = sum(sizes) * self.copies, max(sizes)
-        vectors = self.profile.tile_vectors * planner.device.vector_bytes // max(sizes)
-        self.lanes = clamp(vectors, 1, 64)
+        vectors = min(self.profile.tile_vectors, planner.most_unrolled_taps // 4)
+        self.lanes = clamp(vectors * planner.device.vector_bytes // max(sizes), 1, 64)
         self.team_sizes = self.profile.tile_teams if planner.device.target.runs_groups else (1,)
         self._teams: dict[TileShape, Team] = {}
 

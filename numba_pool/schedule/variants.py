@@ -60,7 +60,7 @@ def _is_wide(planner: Planner, geometry: Geometry, x: Buffer) -> bool:
     if geometry.is_global or not _can_separate(planner, geometry):
         return False
     axes, profile = geometry.axes, planner.profile
-    if not all(map(work_items.can_unroll, axes)):
+    if _lacks_lanes(planner, geometry, x) or not all(map(work_items.can_unroll, axes)):
         has_long_rows = geometry.channels == axes[-1].dilation == 1
         return _overlap(geometry) >= 3 or (_lacks_lanes(planner, geometry, x) and not has_long_rows)
     sides = [_side(axis) for axis in axes if axis.window > 1]
@@ -101,7 +101,7 @@ def _side(axis: Axis) -> float:
 def _lacks_lanes(planner: Planner, geometry: Geometry, x: Buffer) -> bool:
     """Lanes can run neither along the channels nor along the columns."""
     has_few = lane_counts.has_few_channels(planner, geometry, x)
-    return has_few and not work_items.can_unroll(geometry.axes[-1])
+    return has_few and not work_items.has_column_lanes(planner, geometry.axes[-1])
 
 
 VARIANTS = (

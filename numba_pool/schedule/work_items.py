@@ -17,7 +17,6 @@ from ..runtime.planner import Planner
 from . import lane_counts
 
 _LONGEST_UNROLLED = 32  # window, stride or padding along one axis
-_MOST_UNROLLED_TAPS = 64
 _MANY_TAPS = 16  # with more, a work-item's loads crowd the registers
 _MANY_KEPT_SLICES = 5  # the same, for a sliding window
 _LONG_ROW = 8  # taps, from which a row is worth reading as a vector
@@ -26,6 +25,11 @@ _LONG_ROW = 8  # taps, from which a row is worth reading as a vector
 def can_unroll(axis: Axis) -> bool:
     lengths = axis.span // 2, axis.window, axis.stride, axis.before, axis.after
     return type(axis) is Axis and max(lengths) <= _LONGEST_UNROLLED
+
+
+def has_column_lanes(planner: Planner, last: Axis) -> bool:
+    """Whether lanes can run along an axis, in code that is soon compiled."""
+    return can_unroll(last) and max(last.window, last.stride) <= planner.most_unrolled_taps
 
 
 def compiled_in(axis: Axis) -> Axis:
@@ -49,10 +53,12 @@ def _kernel_axes(
         if any(axis.dilation > 1 for axis in axes):
             return tuple(replace(passed(axis), dilation=axis.dilation) for axis in axes)
         return tuple(map(passed, axes))
-    chosen, taps = [], 1
+    chosen: list[Axis] = []
+    taps = 1
     for n, axis in reversed(list(enumerate(geometry.axes))):
         cost = 1 if n == free else max(axis.window, axis.stride * by_cells)
-        unrolls = can_unroll(axis) and taps * cost <= _MOST_UNROLLED_TAPS
+        is_short = taps * cost <= planner.most_unrolled_taps
+        unrolls = can_unroll(axis) and (is_short or cost == 1 or not chosen)
         taps *= cost if unrolls else 1
         chosen.append(compiled_in(axis) if unrolls else passed(axis))
     return tuple(reversed(chosen))

@@ -24,7 +24,7 @@ from ...lang.machine import (
     sqrt,
     where,
 )
-from .wide import Wide, indices_where
+from .wide import Wide
 from .windows.cells import covering_windows, window_cells
 from .windows.gathering import Gather
 from .windows.pool import Pool, Window
@@ -104,7 +104,7 @@ class PowerMeans:
     def gradient_slowly(self, i: Value) -> Value:
         """One input's, in `Wide` floats."""
         x, power, real = self.x, self.power, self.x.format.real
-        tiny, total = float(np.finfo(real).smallest_normal), (0.0, 0.0, 0.0)
+        tiny, total = float(np.finfo(real).smallest_normal), (cast(0, real),) * 3
         for window, position in covering_windows(self.tiling, i):
             # The slope at x is `(x / scale) ** (p - 1) * factor`.
             count, scale = self.divisor.at(position, real), self.means[window]
@@ -143,11 +143,16 @@ def lp_pool_grad(item: Value, dx: Buffer, gather: Gather, windows: PowerMeans) -
         signed = where(value < 0, -size, where(value > 0, size, value))
         return where(mean == 0, 0, signed)
 
+    def is_wrong(total: Value, value: Value) -> Value:
+        return ~isfinite(total) | ((abs(value) < least_value) & (value != 0))
+
+    any_is_wrong = False
     for place, total in gather.sums(item, share, real):
         dx[place] = total
-        is_wrong = ~isfinite(total) | ((abs(x[place]) < least_value) & (x[place] != 0))
-        if rarely(any_lane(is_wrong)):
-            for i in indices_where(is_wrong, place):
+        any_is_wrong |= any_lane(is_wrong(total, x[place]) & (place.is_whole or place.mask()))
+    if rarely(any_is_wrong):
+        for i in gather.elements(item):
+            if is_wrong(dx.format.decode(dx.memory.read(i)), x[i]):
                 dx[i] = windows.gradient_slowly(i)
 
 
@@ -156,7 +161,8 @@ def _largest_and_terms(
     x: Buffer, tiling: Tiling, power: Power, window: Value
 ) -> tuple[Value, Value]:
     """A window's largest size, and the sum of its terms once they are divided by that."""
-    largest, terms = cast(0, x.format.real), (0.0, 0.0, 0.0)
+    largest = cast(0, x.format.real)
+    terms = (largest,) * 3
     for cell in window_cells(tiling, window):
         largest = maximum(largest, abs(x[cell]))
     for cell in window_cells(tiling, window):

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
+import math
+import operator
 from collections.abc import Iterator, Sequence
 
-from ....geometry.axes import Axis
-from ....lang.machine import Number, Value, decode, device, loop
+from ....lang.machine import Number, Value, decode, device, loop, maximum
 from .tiling import Tiling
 
 Position = tuple[Number, ...]
@@ -16,7 +18,9 @@ def window_cells(tiling: Tiling, window: Value) -> Iterator[Value]:
     """The inputs that an output's window holds."""
     sizes, outs = _lengths(tiling)
     image, *position, channel = decode(window, [*outs, tiling.channels])
-    for cell in _held(tiling.axes, position):
+    places = list(zip(tiling.axes, position, strict=True))
+    for taps in _box([axis.reach(o) for axis, o in places]):
+        cell = [axis.tap(o, t).position for (axis, o), t in zip(places, taps, strict=True)]
         yield tiling.offset(sizes, image, cell, channel)
 
 
@@ -25,8 +29,11 @@ def covering_windows(tiling: Tiling, cell: Value) -> Iterator[tuple[Value, Posit
     """The outputs whose windows hold an input, each with its position."""
     sizes, outs = _lengths(tiling)
     image, *position, channel = decode(cell, [*sizes, tiling.channels])
-    for window in _covering(tiling.axes, position):
-        yield tiling.offset(outs, image, window, channel), window
+    places = list(zip(tiling.axes, position, strict=True))
+    for window in _box([axis.covering(i) for axis, i in places]):
+        holds = [axis.cover(i, o).inside for (axis, i), o in zip(places, window, strict=True)]
+        if functools.reduce(operator.and_, holds):
+            yield tiling.offset(outs, image, window, channel), window
 
 
 def _lengths(tiling: Tiling) -> tuple[list[Number], list[Number]]:
@@ -34,17 +41,9 @@ def _lengths(tiling: Tiling) -> tuple[list[Number], list[Number]]:
 
 
 @device
-def _held(axes: Sequence[Axis], window: Sequence[Number]) -> Iterator[Position]:
-    axis, o = axes[0], window[0]
-    for t in loop(*axis.reach(o)):
-        for rest in _held(axes[1:], window[1:]) if axes[1:] else [()]:
-            yield axis.tap(o, t).position, *rest
-
-
-@device
-def _covering(axes: Sequence[Axis], cell: Sequence[Number]) -> Iterator[Position]:
-    axis, i = axes[0], cell[0]
-    for o in loop(*axis.covering(i)):
-        if axis.cover(i, o).inside:
-            for rest in _covering(axes[1:], cell[1:]) if axes[1:] else [()]:
-                yield o, *rest
+def _box(ranges: Sequence[tuple[Number, Number]]) -> Iterator[Position]:
+    """In one loop. Nested ones would be traced several times over."""
+    lengths = [maximum(stop - first, 0) for first, stop in ranges]
+    for n in loop(0, math.prod(lengths)):
+        steps = zip(ranges, decode(n, lengths[1:]), strict=True)
+        yield tuple([first + step for (first, _), step in steps])

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -14,7 +15,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ....geometry.axes import Axis, AxisTap, ceil_div
-from ....lang.machine import Number, Span, Value, combine_all, device, full, interleave, minimum
+from ....lang.machine import (
+    Number,
+    Span,
+    Value,
+    combine_all,
+    decode,
+    device,
+    full,
+    interleave,
+    loop,
+    minimum,
+)
 from .reductions import sum_of
 from .tiling import Stretch, Tap, Tiling
 
@@ -41,13 +53,27 @@ class Gather(Tiling):
     @device
     def sums(self, item: Number, share: Share, dtype: np.dtype) -> Iterator[tuple[Span, Value]]:
         """Each place of a work-item among the inputs, with the sum of its windows' shares."""
-        last = self.axes[-1]
-        image, cell, channel = self.locate(item, ceil_div(last.size, _cell(last)))
-        inputs = _Inputs(self, image, cell, channel, share, dtype)
+        inputs = _Inputs(self, *self._first_cell(item), share, dtype)
         for phases in inputs.outer_phases():
             place, total = inputs.row(phases) if self.columns else inputs.point(phases)
             if inputs.exist(phases):
                 yield place, total
+
+    def _first_cell(self, item: Number) -> tuple[Number, list[Number], Number]:
+        return self.locate(item, ceil_div(self.axes[-1].size, _cell(self.axes[-1])))
+
+    @device
+    def elements(self, item: Number) -> Iterator[Number]:
+        """The same inputs by flat index, in a run-time loop, which takes little code."""
+        (image, cell, channel), sizes = self._first_cell(item), [axis.size for axis in self.axes]
+        cells = [_cell(axis) for axis in self.axes]
+        lengths = [*cells[:-1], cells[-1] * (self.columns or 1), self.lanes]
+        for n in loop(0, math.prod(lengths)):
+            *steps, lane = decode(n, lengths[1:])
+            position = [q * size + step for q, size, step in zip(cell, cells, steps, strict=True)]
+            tests = [i < size for i, size in zip(position, sizes, strict=True)]
+            if functools.reduce(operator.and_, tests):
+                yield self.offset(sizes, image, position, channel + lane)
 
 
 @dataclass(frozen=True, eq=False)
