@@ -48,6 +48,7 @@ CALLS = [
     partial(npl.avg_pool_grad, X.shape, Y, *WINDOW),
     partial(npl.avg_pool_grad, X.shape, X, 3 * [3], 1, 1),
     partial(npl.adaptive_avg_pool_grad, X.shape, npl.ArraySpec((2, 1, 1, 1, 64))),
+    partial(npl.adaptive_avg_pool_grad, (99, 999, 1), npl.ArraySpec((99, 1, 1))),
     partial(npl.global_l2_pool, X),
     partial(npl.lp_pool_grad, X, Y, 2.5, 3 * [2]),
     partial(npl.max_unpool, Y, npl.ArraySpec(Y.shape, "i8"), X.shape, then=elementwise.relu()),
@@ -111,7 +112,8 @@ def traced(device, monkeypatch, calls=None):
     for call in calls or CALLS:
         planned(device, monkeypatch, call.func, *call.args, bind=bind, **call.keywords)
     if calls is None:
-        copying._launches.__wrapped__(device, (4, 5), 4, (1, 4), (5, 1))
+        copying._launches.__wrapped__(device, (4, 5), 4, (1, 4), (5, 1), True)
+        copying._launches.__wrapped__(device, (256, 256), 4, (1, 256), (256, 1), True)
         unpool._range_launches.__wrapped__(device, npl.ArraySpec((9,), "i8"), 9)
         assert settings.lanes == 1 or {signature.kernel for signature in found} == every_kernel()
     return [

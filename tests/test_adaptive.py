@@ -83,3 +83,10 @@ def test_an_index_out_of_range_is_refused_before_anything_is_written(run, bad):
     with pytest.raises(ValueError, match=rf"from 0 to 7.*indices\[0, 1, 0\] is {bad}"):
         npl.max_unpool(y, indices, (1, 8, 1), out=out)
     assert run.get(out).all()
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f2"])
+def test_a_global_means_gradient_runs_from_one_plane_into_the_next(run_tuned, dtype):
+    grad, shape = random((3, 1, 1, 5), dtype), Shape((3, 7, 7, 5))
+    dx = run_tuned.using("channels_first")(npl.adaptive_avg_pool_grad, shape, grad)
+    assert_close(dx, np.broadcast_to(grad.astype("f8") / 49, shape))

@@ -9,6 +9,8 @@ import reference
 from support import assert_close, assert_equal, permuted, random, reshaped
 
 import numba_pool as npl
+from numba_pool.backends import wrap
+from numba_pool.runtime import copying
 
 X = random((2, 6, 8, 19))
 AXES = reference.windows(X.shape, (3, 2), 2, 1)
@@ -132,3 +134,17 @@ def test_a_result_keeps_the_queue_and_the_usm_type(run, usm_type):
     assert_equal(run.get(y), Y)
     with pytest.raises(ValueError, match="out is on the queue"):
         pool(run.put(X), out=y)
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype"), [((3, 40, 37, 19), "f4"), ((2, 64, 48, 32), "f2"), ((2, 99, 101, 3), "u1")]
+)
+def test_a_result_is_transposed_into_the_order_of_out(run, shape, dtype):
+    """Called directly, since NumPy copies its own arrays."""
+    x = random(shape, dtype)
+    source, target = run.put(x), run.put(np.zeros_like(np.moveaxis(x, -1, 1), order="C"))
+    arrays = [wrap(source, "x"), wrap(permuted(target, (0, 2, 3, 1)), "out")]
+    strides = [tuple(n // x.itemsize for n in array.strides) for array in arrays]
+    launches = copying._launches(run.device, shape, x.itemsize, *strides, run.device.is_gpu)
+    run.device.run(launches, arrays, True)
+    assert_equal(run.get(target), np.moveaxis(x, -1, 1))

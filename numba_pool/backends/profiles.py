@@ -20,6 +20,7 @@ class Profile:
     widest_stretch: int  # elements of a row that one work-item loads at once
     row_lanes: int  # taps of a long single-channel row that are read at once
     narrowest_sum: int  # bytes in a lane of an integer sum
+    transposed_bytes: tuple[int, int]  # that a transposing copy writes and reads side by side
 
     # Sliding windows.
     slides_outermost: bool  # so that neighbours share loads. The innermost run stays in a cache
@@ -61,6 +62,7 @@ CPU = Profile(
     widest_stretch=256,
     row_lanes=16,
     narrowest_sum=2,
+    transposed_bytes=(64, 32),
     slides_outermost=False,
     shallow_slide_taps=None,
     run_windows=64,
@@ -94,6 +96,7 @@ GPU = Profile(
     widest_stretch=64,
     row_lanes=1,
     narrowest_sum=4,
+    transposed_bytes=(32, 16),
     slides_outermost=True,
     shallow_slide_taps=16,
     run_windows=16,
@@ -125,6 +128,7 @@ GPU = Profile(
 SYCL_GPU = replace(
     GPU,
     most_native_lanes=2,
+    transposed_bytes=(16, 8),
     rows_in_flight=2,
     slices_in_flight=1,
     tile_bytes=32 << 10,

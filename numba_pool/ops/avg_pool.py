@@ -11,6 +11,7 @@ from ..checks import ArrayLike, Lengths
 from ..geometry.pooled import Geometry, mirrored, unpooled
 from ..kernels import pool3d
 from ..kernels.tuned import avg_pool as kernels
+from ..lang.machine import Const, Extent
 from ..runtime.calls import run
 from ..runtime.operation import Operation
 from ..runtime.planner import ArraySpec, Planner, scalar
@@ -175,5 +176,10 @@ def _plainly(
 def _spread_over_images(planner: Planner, geometry: Geometry, counting: Counting) -> None:
     (grad,), (dx,), pixels = planner.inputs, planner.results, geometry.pixels
     count = counting.override or math.prod(a.count(0, counting.include_pad) for a in geometry.axes)
+    lanes = planner.native_lanes(dx)
+    if planner.specializes and geometry.channels == 1 and pixels >= lanes:
+        sizes = Extent.of(pixels), scalar(count, dx), Const(lanes), planner.granule(lanes, dx.size)
+        items = -(-dx.size // lanes)
+        return planner.launch(kernels.global_avg_pool_grad_of_planes, items, grad, dx, *sizes)
     pool, items = work_items.over_windows(planner, geometry.with_axes(unpooled(pixels)), dx)
     planner.launch(kernels.global_avg_pool_grad, items, grad, dx, pool, scalar(count, dx))

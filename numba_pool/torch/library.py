@@ -11,7 +11,6 @@ import torch
 from torch import Tensor
 
 from ..backends.settings import settings
-from ..backends.tensors import TorchArray
 from ..ops.adaptive import Adaptive
 from ..ops.avg_pool import AvgPool, AvgPoolGrad
 from ..ops.lrn import Lrn, LrnGrad
@@ -30,7 +29,6 @@ from . import results
 from .registering import composite, operator
 
 _LAYOUT = "channels_first"
-_LAST_3D = torch.channels_last_3d
 
 
 def _into(outs: Sequence[Tensor], call: Operator, inputs: dict[str, Tensor]) -> Tensor:
@@ -46,36 +44,13 @@ def _into(outs: Sequence[Tensor], call: Operator, inputs: dict[str, Tensor]) -> 
 def _pool_into(
     outs: Sequence[Tensor], call: Operator, inputs: dict[str, Tensor], windows: Sequence[int]
 ) -> Tensor:
-    """The kernels want a batch axis, and one memory format for all tensors."""
+    """The kernels want a batch axis."""
     first = outs[0]
     if first.dim() == results.rank_of(windows) + 1:
         outs = [tensor[None] for tensor in outs]
         inputs = {name: tensor[None] for name, tensor in inputs.items()}
-    unpooled = inputs.get("input", outs[0])  # x, or else its gradient
-    if unpooled.is_contiguous() or not unpooled.is_contiguous(memory_format=_LAST_3D):
-        _into(outs, call, inputs)
-        return first
-    # Most of torch's 3-D pools give a contiguous result for a channels-last input. The runtime
-    # would transpose by itself, but takes five times as long as torch does on the CPU.
-    inputs = {name: _channels_last_source(tensor) for name, tensor in inputs.items()}
-    targets = tuple(map(_channels_last_target, outs))
-    _into(targets, call, inputs)
-    for tensor, target in zip(outs, targets, strict=True):
-        if target is not tensor:
-            tensor.copy_(target)
+    _into(outs, call, inputs)
     return first
-
-
-def _channels_last_source(tensor: Tensor) -> Tensor:
-    if tensor.is_contiguous(memory_format=_LAST_3D):
-        return tensor
-    TorchArray(tensor)  # raises for a freed storage, on which torch's copy would crash
-    return tensor.contiguous(memory_format=_LAST_3D)
-
-
-def _channels_last_target(out: Tensor) -> Tensor:
-    is_last = out.is_contiguous(memory_format=_LAST_3D)
-    return out if is_last else torch.empty_like(out, memory_format=_LAST_3D)
 
 
 def _batched(shape: Sequence[int], windows: Sequence[int]) -> tuple[int, ...]:

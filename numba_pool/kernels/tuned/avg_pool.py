@@ -9,6 +9,7 @@ import numpy as np
 
 from ...lang.machine import (
     Buffer,
+    Extent,
     Format,
     Number,
     Span,
@@ -20,6 +21,8 @@ from ...lang.machine import (
     is_known,
     isfinite,
     kernel,
+    lane_numbers,
+    minimum,
     per,
     quotient,
     where,
@@ -134,3 +137,16 @@ def global_avg_pool_grad(item: Value, grad: Buffer, dx: Buffer, pixels: Pool, co
     each_column = [lane % pixels.lanes for lane in range(pixels.width)]
     channels = Span(place.image * pixels.channels + place.channel, pixels.lanes, picks=each_column)
     dx[place] = per(grad[channels], count)
+
+
+@kernel
+def global_avg_pool_grad_of_planes(
+    item: Value, grad: Buffer, dx: Buffer, pixels: Extent, count: Value, lanes: int, granule: int
+) -> None:
+    """For images of one channel. Aligned lanes run on from one image into the next."""
+    first = item * lanes
+    image = pixels.divide(first) if dx.size < 1 << 31 else quotient(first, pixels.length)
+    own, following = [per(grad[minimum(image + n, grad.size - 1)], count) for n in (0, 1)]
+    numbers = lane_numbers(lanes, 1)
+    is_own = numbers < cast(minimum((image + 1) * pixels.length - first, lanes), numbers.dtype)
+    dx[Span(first, lanes, high=dx.size - first, granule=granule)] = where(is_own, own, following)
