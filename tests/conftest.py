@@ -105,7 +105,7 @@ def run_cramped(run_tuned, monkeypatch, request):
     short = {"tile_bytes": 16 << 10, "tile_teams": (4, 16) if profile.has_warps else (1,)}
     if device.is_gpu and request.param == "GPU":
         short = {}
-    profile = replace(profile, wide_side=0.01, box_bytes=1 << 12, **short)
+    profile = replace(profile, wide_sides=(0.01,) * 3, box_bytes=1 << 12, **short)
     monkeypatch.setattr(type(device), "profile", profile)
     monkeypatch.setattr(passes, "_MOST_BYTES", 1 << 14)
     forget_plans()

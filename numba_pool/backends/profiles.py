@@ -27,6 +27,7 @@ class Profile:
     shallow_slide_taps: int | None  # a window with more taps slides even if it overlaps little
     run_windows: int  # windows in a work-item's run
     run_per_tap: int  # and at least this many for each tap along the run
+    most_kept: int | None  # numbers in a run's slices, beyond which registers spill
     rows_in_flight: int  # at stride one: windows loaded at once, if a slice is a single tap
     slices_in_flight: int  # the same, if the window is three slices long
 
@@ -42,8 +43,8 @@ class Profile:
     slab_is_per_thread: bool
 
     # Separable passes.
-    wide_side: float  # of a window, from which they are quicker
-    wide_integer_factor: float  # narrow lanes keep the other variants ahead for longer
+    wide_sides: tuple[float, float, float]  # from which they are quicker, with 1, 2 and more axes
+    wide_integer_factor: float  # integers in column lanes keep the other variants ahead for longer
     border_reads: float  # for each element, that a filter may spend on redoing its borders
     box_bytes: int  # of partial results, which are per thread where slabs are
     tile_bytes: int  # of quick memory, for the largest team
@@ -67,6 +68,7 @@ CPU = Profile(
     shallow_slide_taps=None,
     run_windows=64,
     run_per_tap=0,
+    most_kept=None,
     rows_in_flight=1,
     slices_in_flight=1,
     fold_line=64,
@@ -76,8 +78,8 @@ CPU = Profile(
     unrolls_last_fold=False,
     slab_bytes=2 << 20,
     slab_is_per_thread=True,
-    wide_side=12.5,
-    wide_integer_factor=1.6,
+    wide_sides=(25, 12.5, 12.5),
+    wide_integer_factor=1.35,
     border_reads=0.15,
     box_bytes=4 << 20,
     tile_bytes=256 << 10,
@@ -101,6 +103,7 @@ GPU = Profile(
     shallow_slide_taps=16,
     run_windows=16,
     run_per_tap=2,
+    most_kept=128,
     rows_in_flight=8,
     slices_in_flight=2,
     fold_line=32,
@@ -110,8 +113,8 @@ GPU = Profile(
     unrolls_last_fold=True,
     slab_bytes=24 << 20,
     slab_is_per_thread=False,
-    wide_side=12.5,
-    wide_integer_factor=1.6,
+    wide_sides=(30, 18.5, 12.5),
+    wide_integer_factor=1.2,
     border_reads=2,
     box_bytes=256 << 20,
     tile_bytes=48 << 10,

@@ -17,7 +17,7 @@ _COUNTED_VECTOR = 16  # lanes. Narrow elements are widened to be summed, and the
 _SHUFFLED_LANES = {64: 64, 32: 24, 16: 24}  # by vector bytes: AVX2 shuffles more lanes badly
 
 
-def _floor_power_of_two(number: int) -> int:
+def floor_power_of_two(number: int) -> int:
     return 1 << max(number.bit_length() - 1, 0)
 
 
@@ -30,12 +30,12 @@ def along_channels(planner: Planner, channels: int, x: Buffer, vectors: int, pit
     """On a CPU, up to `vectors` vectors. On a GPU, what divides the channels and the pitch."""
     native = planner.native_lanes(x)
     if planner.tuning.lanes:
-        return _floor_power_of_two(min(planner.tuning.lanes, channels))
+        return floor_power_of_two(min(planner.tuning.lanes, channels))
     if not planner.specializes:
         return next(lanes for lanes in (native, min(4, native), 1) if lanes <= channels)
     if planner.profile.has_warps:
         # Lanes that cannot share an access would scatter the accesses of neighbouring threads.
-        return _floor_power_of_two(min(max(math.gcd(native, channels, pitch), 2), channels))
+        return floor_power_of_two(min(max(math.gcd(native, channels, pitch), 2), channels))
     most = min(channels, max(vectors * min(native, _COUNTED_VECTOR), native))
     choices = [1 << n for n in range(most.bit_length())]
     # A work-item's own overhead is worth about one vector.
@@ -52,7 +52,7 @@ def along_columns(planner: Planner, geometry: Geometry, x: Buffer, stores_taps: 
     else:
         filling = planner.native_lanes(x) * (2 if stride == 1 else 1)
         columns = min(filling, _SHUFFLED_LANES[planner.device.vector_bytes] // channels)
-    return _floor_power_of_two(min(columns, planner.profile.widest_stretch // (channels * stride)))
+    return floor_power_of_two(min(columns, planner.profile.widest_stretch // (channels * stride)))
 
 
 def _columns_in_an_access(

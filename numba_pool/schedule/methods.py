@@ -139,7 +139,9 @@ class IntegerMean:
         self, planner: Planner, geometry: Geometry, stage: Stage, sums: Buffer | None = None
     ) -> None:
         fixed = self.counting.fixed(geometry, stage)
-        wide = self.partial_dtype(planner, geometry, stage.x)
+        wide = (
+            stage.y.format.storage if stage.taps else self.partial_dtype(planner, geometry, stage.x)
+        )
         axes = () if fixed or stage.taps else geometry.axes
         divisor = self.counting.divisor(planner, stage.pool, axes, fixed or Const(1))
         results = (None, stage.y) if stage.taps else (stage.y, sums)

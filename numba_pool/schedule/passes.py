@@ -45,9 +45,13 @@ def passes(
     results: Sequence[Buffer],
     partial: Sequence[np.dtype],
     ladder: Ladder,
+    final: Sequence[np.dtype] = (),
     skips_idle_axes: bool = True,
 ) -> Iterator[Pass]:
-    """All launches, in order. `partial` are the types of what one pass leaves for the next."""
+    """All launches, in order. `partial` are the types of what one pass leaves for the next.
+
+    The last pass works in those too, unless it has `final` ones.
+    """
     ends = unpooled(geometry.batch), unpooled(geometry.channels)
     lines = [Line.of(axis) for axis in (ends[0], *geometry.axes, ends[1])]
     last = len(geometry.axes)
@@ -61,7 +65,7 @@ def passes(
         [planner.scratch(_largest(lines, cut, active[turn:-1:2]), dtype) for dtype in partial]
         for turn in range(min(len(active) - 1, 2))
     ]
-    tiler = Tiler(planner, partial, ladder)
+    tilers = Tiler(planner, partial, ladder), Tiler(planner, final or partial, ladder)
     inputs, outputs = (tuple(range(getattr(a, n)) for a in lines) for n in ("size", "out"))
     for box in cut:
         buffers, held = sources, inputs
@@ -69,7 +73,7 @@ def passes(
             is_last, region = axis == last, after_pass(lines, box, axis)
             targets, kept = (results, outputs) if is_last else (scratch[turn % 2], region)
             reads = 8 * bytes_each * math.prod(map(len, region)) * lines[axis].stride
-            for tiled, items in _tiled(tiler, lines[axis], axis, region, held, kept):
+            for tiled, items in _tiled(tilers[is_last], lines[axis], axis, region, held, kept):
                 yield Pass(axis - 1, turn == 0, is_last, buffers, targets, tiled, items, reads)
             buffers, held = targets, kept
 

@@ -141,9 +141,10 @@ def separable(
     planner: Planner, geometry: Geometry, method: Method, x: Buffer, y: Buffer
 ) -> Iterator[Stage]:
     """A partial mean is divided by a power of two, which does not round."""
-    dtype = method.partial_dtype(planner, geometry, x)
+    earlier_axes = geometry.with_axes(*geometry.axes[:-1])
+    partial, final = ([method.partial_dtype(planner, it, x)] for it in (earlier_axes, geometry))
     taps = [1 << (axis.window - 1).bit_length() for axis in geometry.axes]
-    for one in passes(planner, geometry, [x], [y], [dtype], method.ladder):
+    for one in passes(planner, geometry, [x], [y], partial, method.ladder, final):
         own, earlier = 0 if one.is_last else taps[one.axis], math.prod(taps[: one.axis])
         launch = one.sources[0], one.results[0], one.lines, one.items, one.reads
         yield Stage(*launch, own, earlier, axis=one.axis)

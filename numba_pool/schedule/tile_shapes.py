@@ -15,6 +15,7 @@ from ..kernels.tuned.separable.running import LONGEST_RUNNING
 from ..kernels.tuned.windows.tiling import round_up
 from ..lang.machine import Const, clamp
 from ..runtime.planner import Planner
+from .lane_counts import floor_power_of_two
 
 _SPANS = 4  # along a tile, if there is room. One of them is read again by the next tile
 _RUNNING_SPANS = 16  # the same, for a tile that holds one at a time
@@ -55,7 +56,7 @@ class Tiler:
         if adjacent < 2 * lanes and dividing * self.widest_part >= self.planner.device.vector_bytes:
             lanes = dividing
         is_flat = is_contiguous and lanes > 1 and adjacent < 2 * lanes and lanes != dividing
-        lanes = lanes if is_flat else min(lanes, 1 << adjacent.bit_length() - 1)
+        lanes = lanes if is_flat else min(lanes, floor_power_of_two(adjacent))
         can_run = self.ladder is not Ladder.ROUTING and line.dilation == 1 and not is_flat
         if can_run and not self.profile.has_warps and line.window <= LONGEST_RUNNING:
             widest = self._capacity(1) * self.copies // (line.window + 1)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from ..geometry.axes import Axis
 from ..geometry.pooled import Geometry
 from ..kernels.tuned.separable.lines import LONGEST_SPAN
-from ..lang.machine import Buffer
+from ..lang.machine import Buffer, clamp
 from ..runtime.planner import Planner
 from . import lane_counts, work_items
 
@@ -64,8 +64,9 @@ def _is_wide(planner: Planner, geometry: Geometry, x: Buffer) -> bool:
         has_long_rows = geometry.channels == axes[-1].dilation == 1
         return _overlap(geometry) >= 3 or (_lacks_lanes(planner, geometry, x) and not has_long_rows)
     sides = [_side(axis) for axis in axes if axis.window > 1]
-    least = profile.wide_side * max(len(sides), 2)
-    return sum(sides) >= least * (1 if x.format.is_float else profile.wide_integer_factor)
+    least = profile.wide_sides[clamp(len(sides), 1, 3) - 1] * max(len(sides), 1)
+    is_quick = not x.format.is_float and lane_counts.has_few_channels(planner, geometry, x)
+    return sum(sides) >= least * (profile.wide_integer_factor if is_quick else 1)
 
 
 def _has_many_taps(planner: Planner, geometry: Geometry, x: Buffer) -> bool:
@@ -75,7 +76,8 @@ def _has_many_taps(planner: Planner, geometry: Geometry, x: Buffer) -> bool:
     if _lacks_lanes(planner, geometry, x):
         return True
     pooled = [axis for axis in geometry.axes if axis.window > 1]
-    return math.prod(map(_side, pooled)) >= planner.profile.wide_side * len(pooled) > 0
+    least = planner.profile.wide_sides[clamp(len(pooled), 2, 3) - 1] * len(pooled)
+    return math.prod(map(_side, pooled)) >= least > 0
 
 
 def _can_separate(planner: Planner, geometry: Geometry) -> bool:

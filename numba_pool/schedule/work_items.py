@@ -19,6 +19,7 @@ from . import lane_counts
 _LONGEST_UNROLLED = 32  # window, stride or padding along one axis
 _MANY_TAPS = 16  # with more, a work-item's loads crowd the registers
 _MANY_KEPT_SLICES = 5  # the same, for a sliding window
+_MOST_LANES = 1024
 _LONG_ROW = 8  # taps, from which a row is worth reading as a vector
 
 
@@ -81,17 +82,20 @@ def _tiling(
     counts: list[int],
     vectors: int = lane_counts.USUAL,
     stores_taps: bool = False,
+    most_lanes: int = _MOST_LANES,
 ) -> tuple[Tiling, int]:
     """A tiling with `counts` positions along its axes, and its number of items."""
     channels, last = geometry.channels, axes[-1]
     if _uses_columns(planner, geometry, x):
         lanes, columns = channels, lane_counts.along_columns(planner, geometry, x, stores_taps)
+        columns = min(columns, lane_counts.floor_power_of_two(most_lanes // channels))
         counts = [*counts[:-1], -(-counts[-1] // columns), Const(1)]
         in_granule = planner.granule(columns * lanes * last.stride, last.size * channels)
         out_granule = planner.granule(columns * lanes, last.out * channels)
         channels = Const(channels)
     else:
         lanes, columns = lane_counts.along_channels(planner, channels, x, vectors), 0
+        lanes = min(lanes, lane_counts.floor_power_of_two(most_lanes))
         counts = [*counts, -(-channels // lanes)]
         in_granule = out_granule = planner.granule(lanes, channels)
     planner.choices.append("column lanes" if columns else "channel lanes")
@@ -148,7 +152,10 @@ def over_runs(planner: Planner, geometry: Geometry, x: Buffer) -> tuple[Pool, in
     runs = -(-axis.out // max(profile.run_windows, profile.run_per_tap * axis.window))
     counts = [runs if m == n else other.out for m, other in enumerate(axes)]
     vectors = lane_counts.USUAL if axis.window <= _MANY_KEPT_SLICES else lane_counts.NARROW
-    tiling, items = _tiling(planner, geometry, x, axes, counts, vectors)
+    most_lanes = _MOST_LANES
+    if profile.most_kept and x.format.storage.itemsize < 4:
+        most_lanes = max(profile.most_kept // axis.window, 4)
+    tiling, items = _tiling(planner, geometry, x, axes, counts, vectors, most_lanes=most_lanes)
     together = 1
     if axis.stride == 1 and geometry.taps == axis.window:
         together = profile.rows_in_flight
