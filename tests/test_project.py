@@ -105,6 +105,13 @@ def test_an_installed_package_runs_the_main_job(source, tmp_path):
     ).exists()
 
 
+@pytest.mark.only_on("cpu")
+def test_the_filters_example_agrees_with_scipy(tmp_path):
+    code = "import runpy, sys; runpy.run_path(sys.argv.pop(1), run_name='__main__')"
+    assert "results agree" in python(code, ROOT / "examples/clean_page.py", cwd=tmp_path)
+    assert (tmp_path / "output/clean_page.png").exists()
+
+
 def runnable(paths):
     """Each environment of setup.cfg takes those whose packages it has."""
     optional = r"(?:import|from) (torch|dask|dpctl)\b"
