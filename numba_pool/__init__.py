@@ -47,7 +47,6 @@ from .ops.quantization import Quantization
 from .ops.sliced import SlicedTensor, from_sliced, reshape, to_sliced
 from .ops.space_batch import batch_to_space, space_to_batch
 from .ops.unpool import max_unpool
-from .ops.volumes import downsample, pyramid
 from .runtime.calls import prepare
 from .runtime.devices import devices, options, to_device, to_numpy
 from .runtime.planner import ArraySpec, Tuning
@@ -56,6 +55,7 @@ from .runtime.queues import Queue, call_kernel, call_kernel_async, parallel_for
 from .runtime.ranges import NdRange, Range
 from .runtime.reducing import parallel_reduce
 from .schedule.tuner import tune
+from .volumes import downsample, pyramid
 
 __version__ = "0.1.0"
 

@@ -29,6 +29,7 @@ _NEEDS = {
     "test_torch_tensors.py": "torch",
     "test_torch_transforms.py": "torch",
     "test_dask.py": "distributed",
+    "test_lazy_pyramids.py": "xarray",
     "test_ptx.py": "numba_cuda",
     "test_jax.py": "jax",
     "test_dpex.py": "numba_dpex",

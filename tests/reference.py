@@ -224,26 +224,35 @@ def sliced(x):
     return storage
 
 
-def _of_block(block, method):
+def _of_block(block, method, nodata, is_exact):
+    values = block.ravel()
+    if method == "nanmean" or nodata != nodata:
+        values = values[values == values]
+    values = values if nodata is None else values[values != block.dtype.type(nodata)]
+    if not values.size:
+        return np.nan if nodata is None else nodata
     if method == "mode":
-        labels, counts = np.unique(block, return_counts=True)
+        labels, counts = np.unique(values, return_counts=True)
         return labels[counts.argmax()]
     if method in ("max", "min"):
-        return getattr(block, method)()
-    if block.dtype.kind in "iu":
-        return round_away(Fraction(int(block.sum(dtype=np.int64)), block.size))
-    values = block.astype(np.float64)
-    values = values[~np.isnan(values)] if method == "nanmean" else values
-    return values.mean() if values.size else np.nan
+        return getattr(values, method)()
+    if block.dtype.kind not in "biu":
+        return (np.sum if method == "sum" else np.mean)(values.astype(np.float64))
+    if method == "sum":
+        return values.sum() if is_exact else sum(values.tolist())
+    mean = Fraction(sum(values.tolist()), values.size)
+    return round_away(mean) if is_exact else float(mean)
 
 
-def downsample(volume, factors, method="mean"):
+def downsample(volume, factors, method="mean", nodata=None, dtype=None):
+    """Sums and means that are floats come in float64."""
     shape = [math.ceil(n / f) for n, f in zip(volume.shape, factors, strict=True)]
-    is_exact = volume.dtype.kind in "biu" or "mean" not in method
-    result = np.empty(shape, volume.dtype if is_exact else np.float64)
+    dtype = np.dtype(dtype or (volume[:0].sum().dtype if method == "sum" else volume.dtype))
+    is_exact = dtype.kind in "biu" or method in ("max", "min", "mode")
+    result = np.empty(shape, dtype if is_exact else np.float64)
     for position in np.ndindex(*shape):
         block = tuple(slice(o * f, (o + 1) * f) for o, f in zip(position, factors, strict=True))
-        result[position] = _of_block(volume[block], method)
+        result[position] = _of_block(volume[block], method, nodata, is_exact)
     return result
 
 

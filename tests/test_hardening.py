@@ -39,6 +39,21 @@ def test_threads_allocate_usm_while_others_free_it():
     assert python(code) == "24000"
 
 
+@pytest.mark.only_on("cpu")
+def test_threads_read_kernels_sources_at_once():
+    code = """
+        import concurrent.futures, gc, pathlib, time
+        from numba_pool.lang.syntax import source
+        text = pathlib.Path(source.__file__).read_text()
+        gc.callbacks.append(lambda *_: time.sleep(1e-5))  # lets another thread in, halfway
+        def work(n):
+            return work(n - 1) if n else len(source._functions(text + f"# {time.time_ns()}"))
+        with concurrent.futures.ThreadPoolExecutor(4) as threads:
+            print(len(set(threads.map(work, range(40)))))
+    """
+    assert python(code) == "1"
+
+
 def test_options_hold_for_the_calling_thread_alone():
     with npl.options(lanes=1), ThreadPoolExecutor(1) as pool:
         assert (settings.lanes, pool.submit(lambda: settings.lanes).result()) == (1, None)

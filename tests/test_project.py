@@ -16,7 +16,7 @@ from support import ROOT, python
 FLOORS = [
     "lang.errors", "lang.form", "lang.arguments", "lang.syntax", "lang.passes", "lang.plain",
     "lang.meaning", "lang", "checks", "backends", "geometry", "kernels", "runtime", "elementwise",
-    "kernel_api", "schedule", "ops", "ndimage", "dask", "torch",
+    "kernel_api", "schedule", "ops", "xarray", "ndimage", "volumes", "dask", "torch",
 ]  # fmt: skip
 KEPT_APART = {"geometry": "backends", "kernels": "backends", "backends": "checks"}
 MODULES = {
@@ -114,7 +114,7 @@ def test_the_filters_example_agrees_with_scipy(tmp_path):
 
 def runnable(paths):
     """Each environment of setup.cfg takes those whose packages it has."""
-    optional = r"(?:import|from) (torch|dask|dpctl)\b"
+    optional = r"(?:import|from) (torch|dask|dpctl|xarray)\b"
     return [p for p in sorted(paths) if all(map(find_spec, re.findall(optional, p.read_text())))]
 
 

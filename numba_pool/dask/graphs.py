@@ -27,12 +27,12 @@ from ..runtime.calls import Inputs, checked_call, with_operands
 from ..runtime.operation import Operation, Operator
 from ..runtime.steps import Step
 from .filters import filtered
-from .pieces import Piece, cuts, pieces
-from .tasks import Call, Task
+from .pieces import Piece, cuts, edges_of, pieces
+from .tasks import Call, Task, check_held, usual_bytes
+from .volumes import shrunk
 from .whole_images import in_stages
 
 _FORWARD = MaxPool, AvgPool, L2Pool, LpPool, CustomPool, Lrn, Shrink, Filter
-_MOST_CHUNKS = 32  # that one task may hold, counting each as at least Dask's `array.chunk-size`
 
 
 def lazily(
@@ -44,7 +44,8 @@ def lazily(
             "local_response_norm, downsample, pyramid and the filters take"
         )
     arrays = {name: _checked(name, thing) for name, thing in with_operands(inputs, steps).items()}
-    operation = checked_call(operator, arrays, steps).operation
+    whole = replace(operator, chunks=None) if isinstance(operator, Shrink) else operator
+    operation = checked_call(whole, arrays, steps).operation
     if out is not None:
         raise TypeError(
             f"{operation.out_name} cannot be used with a Dask array: "
@@ -54,31 +55,26 @@ def lazily(
     if isinstance(operator, Filter):
         return filtered(copy.deepcopy(operator), x, operation.results[0].dtype)
     bare = tuple(step if step.operand is None else replace(step, operand=...) for step in steps)
+    token = dask.base.tokenize(operator.key(), [step.key() for step in steps], x, operands)
+    if isinstance(operator, Shrink):
+        levels = shrunk(operator, x, bare, operands, token)
+        return levels if operator.is_pyramid else levels[0]
     call = Call(copy.deepcopy(operator), bare, x.shape)
     grid = [pieces(chunks, operation.windows.get(n)) for n, chunks in enumerate(x.chunks)]
     held = x.itemsize * math.prod(max(len(piece.inputs) for piece in axis) for axis in grid)
-    usual = dask.utils.parse_bytes(dask.config.get("array.chunk-size"))
-    usual = max(usual, x.itemsize * math.prod(x.chunksize))
+    usual = usual_bytes(x)
     if held > usual:
         staged = in_stages(call, x, tuple(operation.windows), operation.results[0].dtype)
         if staged is not None:
             return staged
-    if held > _MOST_CHUNKS * usual:
-        raise ValueError(
-            f"the windows of one task span {held} bytes of {next(iter(inputs))}, which is more "
-            f"than {_MOST_CHUNKS} chunks of {usual} bytes: pool in several steps, "
-            "or raise Dask's array.chunk-size"
-        )
-    token = dask.base.tokenize(operator.key(), [step.key() for step in steps], x, operands)
-    name, edges = f"numba_pool-{token}", [_edges(array) for array in arrays.values()]
+    check_held(held, x, next(iter(inputs)))
+    name, edges = f"numba_pool-{token}", [edges_of(array.chunks) for array in arrays.values()]
     tasks: dict[Any, Any] = {
         (name, *index): _task(call, operation, block, [x, *operands], edges)
         for index, block in zip(_indices(grid), itertools.product(*grid), strict=True)
     }
     graph = HighLevelGraph.from_collections(name, tasks, [x, *operands])
-    results = [
-        _result(graph, name, n, call, operation, grid, x) for n in range(len(operation.results))
-    ]
+    results = [_result(graph, name, n, operation, grid, x) for n in range(len(operation.results))]
     return operation.finish(results) if operation.finish else results[0]
 
 
@@ -95,10 +91,6 @@ def _checked(name: str, thing: ArrayLike) -> ArrayLike:
             f"{name} has unknown chunk sizes, {array.shape}: call compute_chunk_sizes() first"
         )
     return array
-
-
-def _edges(array: da.Array) -> list[list[int]]:
-    return [list(itertools.accumulate(chunks, initial=0)) for chunks in array.chunks]
 
 
 def _task(
@@ -127,18 +119,11 @@ def _result(
     graph: HighLevelGraph,
     source: str,
     n: int,
-    call: Call,
     operation: Operation,
     grid: list[list[Piece]],
     x: da.Array,
 ) -> da.Array:
     chunks = [[len(piece.outputs) for piece in axis] for axis in grid]
-    if isinstance(call.operator, Shrink):
-        factors = np.broadcast_to(call.operator.factors, x.ndim).tolist()
-        chunks = [
-            [-(-len(p.inputs) // f ** (n + 1)) for p in axis]
-            for axis, f in zip(grid, factors, strict=True)
-        ]
     name, dtype = f"{source}{n}", operation.results[n].dtype
     layer: dict[Any, Any] = {(name, *b): (getitem, (source, *b), n) for b in _indices(grid)}
     graph = HighLevelGraph({**graph.layers, name: layer}, {**graph.dependencies, name: {source}})

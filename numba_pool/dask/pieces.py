@@ -43,6 +43,10 @@ def _piece(axis: Axis, outputs: range) -> Piece:
     )
 
 
+def edges_of(chunks: Sequence[Sequence[int]]) -> list[list[int]]:
+    return [list(itertools.accumulate(lengths, initial=0)) for lengths in chunks]
+
+
 def cuts(edges: Sequence[int], wanted: range) -> list[tuple[int, slice]]:
     """The chunks that hold a range, each with its part of it. Chunks lie between `edges`."""
     first = bisect.bisect_right(edges, wanted.start) - 1

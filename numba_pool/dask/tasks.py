@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import dask
 import numpy as np
 
 from ..checks import ArrayLike, Shape
@@ -18,6 +20,8 @@ from ..runtime.devices import options
 from ..runtime.operation import Operator
 from ..runtime.steps import Step
 from .pieces import Piece
+
+_MOST_CHUNKS = 32  # that one task may hold
 
 Cuts = Sequence[Sequence[slice]]
 """For each axis, the wanted part of each chunk along it."""
@@ -55,7 +59,7 @@ class Task:
     def __call__(self, *chunks: Sequence[ArrayLike]) -> list[ArrayLike]:
         """All results for the block."""
         call, operator = self.call, self.call.operator
-        x, *operands = map(_assembled, chunks, self.cuts)
+        x, *operands = map(assembled, chunks, self.cuts)
         steps = [
             s if s.operand is None else replace(s, operand=operands.pop(0)) for s in call.steps
         ]
@@ -71,7 +75,7 @@ class Task:
             return [result[tuple(slice(start, start + length) for start, length in starts)]]
         if isinstance(result, tuple):
             return [result[0], self._in_whole_image(result[1])]
-        return result if isinstance(result, list) else [result]
+        return [result]
 
     def _in_whole_image(self, indices: ArrayLike) -> ArrayLike:
         spatial = [
@@ -84,7 +88,7 @@ class Task:
         return flat
 
 
-def _assembled(chunks: Sequence[ArrayLike], cuts: Cuts) -> ArrayLike:
+def assembled(chunks: Sequence[ArrayLike], cuts: Cuts) -> ArrayLike:
     """One array from the wanted parts of some chunks, which come in row-major order."""
     pairs = zip(map(unmasked, chunks), itertools.product(*cuts), strict=True)
     parts = [chunk[cut] for chunk, cut in pairs]
@@ -101,3 +105,18 @@ def unmasked(chunk: ArrayLike) -> ArrayLike:
     if isinstance(chunk, np.ma.MaskedArray):
         raise TypeError("a chunk is a masked array, whose mask would be lost: use filled() first")
     return chunk
+
+
+def usual_bytes(x: ArrayLike) -> int:
+    """Of a chunk, or Dask's `array.chunk-size` if that is more."""
+    usual = dask.utils.parse_bytes(dask.config.get("array.chunk-size"))
+    return int(max(usual, x.itemsize * math.prod(x.chunksize)))
+
+
+def check_held(held: int, x: ArrayLike, name: str) -> None:
+    if held > _MOST_CHUNKS * usual_bytes(x):
+        raise ValueError(
+            f"the windows of one task span {held} bytes of {name}, which is more than "
+            f"{_MOST_CHUNKS} chunks of {usual_bytes(x)} bytes: pool in several steps, "
+            "or raise Dask's array.chunk-size"
+        )

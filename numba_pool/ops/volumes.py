@@ -1,142 +1,136 @@
-"""Shrinking bare volumes by whole factors: one level, or a pyramid of them."""
+"""Shrinking volumes by whole factors: all levels at once, or one for a block of a lazy array."""
 
 from __future__ import annotations
 
 import math
+import numbers
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from .. import checks
-from ..backends.base import Order, Shape
-from ..checks import ArrayLike, Lengths
-from ..geometry.axes import Axis
-from ..geometry.pooled import Geometry, unpooled
-from ..kernels.tuned import max_pool, volumes
-from ..lang.machine import Buffer, Const
-from ..runtime.calls import run
+from ..checks import Shape
+from ..geometry.levels import Level
 from ..runtime.operation import Operation, Operator
 from ..runtime.planner import ArraySpec, Planner
-from ..runtime.steps import Steps
-from ..schedule import work_items
-from ..schedule.methods import Counting, Extreme, IntegerMean, Mean
-from ..schedule.stages import reads_of, reduce_windows, single_stage
+from ..schedule.volumes import Cascade, LevelLaunches
 
+_METHODS = "mean", "nanmean", "sum", "max", "min", "mode"
 _LABELS = (*checks.INTEGER_NAMES, "bool")
-_DTYPES = {
-    "mean": checks.AVERAGED, "nanmean": checks.AVERAGED,
-    "max": checks.ORDERED, "min": checks.ORDERED, "mode": _LABELS,
-}  # fmt: skip
 _MOST_LEVELS = 64
-_FEW_LABELS = 16  # in a block, up to which all pairs are compared
-
-
-def downsample(
-    volume: ArrayLike,
-    factors: Lengths,
-    method: str = "mean",
-    *,
-    out: ArrayLike = None,
-    then: Steps = None,
-) -> ArrayLike:
-    """Reduce each block of `factors` voxels to one. A ragged block uses only its real voxels."""
-    return run(Shrink(factors, None, method), {"volume": volume}, out, then)
-
-
-def pyramid(
-    volume: ArrayLike, factors: Lengths, levels: int, method: str = "mean", *, then: Steps = None
-) -> ArrayLike:
-    """A list of `levels` arrays: the volume downsampled by `factors`, their squares, and so on."""
-    levels = checks.integer("levels", levels, 1, _MOST_LEVELS)
-    return run(Shrink(factors, levels, method), {"volume": volume}, then=then)
-
-
-def block_axis(size: int, factor: int) -> Axis:
-    if factor > 32:  # long factors are not compiled in, so cutting them costs no new kernel
-        factor = min(factor, max(size, 33))
-    return (
-        unpooled(size)
-        if factor == 1
-        else Axis(size, -(-size // factor), factor, factor, ceil_mode=True)
-    )
-
-
-def _geometry(shape: Shape, factors: Shape, order: Order) -> Geometry:
-    return Geometry(1, tuple(block_axis(shape[n], factors[n]) for n in order), 1).simplified()
 
 
 @dataclass
 class Shrink(Operator):
-    factors: Lengths
-    levels: int | None  # None for one level, which is not put in a list
+    factors: object
+    levels: object
+    is_pyramid: bool
     method: str
+    nodata: object
+    dtype: DTypeLike | None
+    chunks: object
 
     def describe(self, volume: ArraySpec) -> Operation:
-        method = checks.choice("method", self.method, _DTYPES)
-        checks.dtype("volume", volume.dtype, _DTYPES[method], f"method {method!r}")
         if not 1 <= len(volume.shape) <= 5:
             raise ValueError(f"volume must have 1 to 5 axes, but has shape {volume.shape}")
-        factors = checks.per_axis("factors", self.factors, len(volume.shape))
-        totals = [tuple(factor ** (n + 1) for factor in factors) for n in range(self.levels or 1)]
-        shapes = [
-            tuple(-(-n // f) for n, f in zip(volume.shape, total, strict=True)) for total in totals
-        ]
+        if self.chunks is not None:
+            raise TypeError(
+                f"chunks is {checks.show(self.chunks)}, but volume is not lazy, and so has none"
+            )
+        cascade = self.cascade(volume.dtype)
+        levels = list(Level.chain(volume.shape, self.factors_of_levels(len(volume.shape))))
+        cascade.kept(levels[-1])  # raises for a block that is too large
 
         def schedule(planner: Planner) -> None:
-            (x,), order = planner.inputs, planner.order
-            direct = [_geometry(volume.shape, total, order) for total in totals]
-            steps = [_geometry(shape, factors, order) for shape in (volume.shape, *shapes[:-1])]
-            is_float = x.format.is_float
-            if method in ("mean", "nanmean") and not is_float and len(steps) > 1:
-                return _schedule_integer_means(planner, steps, direct)
-            cascades, source = method in ("max", "min", "mode"), x
-            for n, y in enumerate(planner.results):
-                _schedule_level(planner, method, steps[n] if cascades else direct[n], source, y)
-                if (
-                    cascades and y.then and y is not planner.results[-1]
-                ):  # the next level needs it plain
-                    y = planner.scratch(y.size, volume.dtype)
-                    _schedule_level(planner, method, steps[n], source, y)
-                source = y if cascades else x
+            sources, narrowest = planner.inputs, planner.profile.narrowest_sum
+            for level, y in zip(levels, planner.results, strict=True):
+                kept = []
+                if level is not levels[-1] and not cascade.keeps_its_result(level, bool(y.then)):
+                    kinds = cascade.kept(level, narrowest if planner.specializes else 4)
+                    kept = [planner.scratch(y.size, dtype) for dtype in kinds]
+                LevelLaunches(planner, cascade, level, sources, y, kept, level is levels[0]).add()
+                sources = kept or [y]
 
         return Operation(
-            tuple(ArraySpec(shape, volume.dtype) for shape in shapes),
+            tuple(ArraySpec(level.shape, cascade.result) for level in levels),
             schedule,
-            windows={n: block_axis(volume.shape[n], factor) for n, factor in enumerate(totals[-1])},
-            linked_results=len(shapes),
-            finish=list if self.levels else None,
+            linked_results=len(levels),
+            finish=list if self.is_pyramid else None,
         )
 
+    def factors_of_levels(self, rank: int) -> list[Shape]:
+        if not self.is_pyramid:
+            return [checks.per_axis("factors", self.factors, rank)]
+        if not is_for_each_level(self.factors):
+            if self.levels is None:
+                raise TypeError(
+                    "levels must be given, unless factors has a sequence for each level"
+                )
+            levels = checks.integer("levels", self.levels, 1, _MOST_LEVELS)
+            return [checks.per_axis("factors", self.factors, rank)] * levels
+        each = checks.sequence("factors", self.factors, "sequences", _MOST_LEVELS)
+        if self.levels is not None and checks.integer("levels", self.levels) != len(each):
+            raise ValueError(f"levels is {self.levels}, but factors has {len(each)} levels")
+        return [checks.per_axis(f"factors[{n}]", own, rank) for n, own in enumerate(each)]
 
-def _schedule_level(
-    planner: Planner, method: str, geometry: Geometry, x: Buffer, y: Buffer
-) -> None:
-    if method in ("max", "min"):
-        kernel = max_pool.max_pool if method == "max" else max_pool.min_pool
-        return reduce_windows(planner, geometry, Extreme(kernel, x.format), x, y)
-    if method != "mode" and not x.format.is_float:
-        return reduce_windows(planner, geometry, IntegerMean(Counting(), x.format), x, y)
-    if method == "mean":
-        return reduce_windows(planner, geometry, Mean(Counting()), x, y)
-    (pool, items), reads = work_items.over_windows(planner, geometry, x), 4 * reads_of(geometry)
-    if method == "nanmean":
-        planner.launch(volumes.nanmean, items, x, y, pool, reads=reads)
-    elif geometry.taps <= _FEW_LABELS and isinstance(pool.axes[0].window, Const):
-        planner.launch(volumes.mode_of_few, items, x, y, pool, reads=reads)
+    def cascade(self, source: np.dtype) -> Cascade:
+        source, method = ArraySpec((), source).dtype, checks.choice("method", self.method, _METHODS)
+        allowed = _LABELS if method == "mode" else checks.ORDERED
+        checks.dtype("volume", source, allowed, f"method {method!r}")
+        if self.dtype is not None:
+            result = ArraySpec((), self.dtype).dtype
+            checks.dtype("the result, by dtype=,", result, checks.ORDERED, "downsampling")
+        elif source.kind == "b" and "mean" in method:
+            raise TypeError("volume has dtype bool, whose mean needs a dtype, such as float32")
+        elif method == "sum" and source.name not in checks.FLOATS:
+            result = np.dtype(np.uint64 if source.kind == "u" else np.int64)
+        else:
+            result = source
+        if self.nodata is None:
+            return Cascade(method, source, result, None)
+        nodata = _held(self.nodata, source, "the volume's")
+        _held(nodata.item() if source.name != "bfloat16" else float(nodata), result, "the result's")
+        return Cascade(method, source, result, nodata)
+
+
+def is_for_each_level(factors: object) -> bool:
+    return checks.is_sequence(factors) and any(map(checks.is_sequence, factors[: _MOST_LEVELS + 1]))
+
+
+def _held(nodata: object, dtype: np.dtype, whose: str) -> np.ndarray:
+    """A float may be rounded, as it was when it was written into the volume."""
+    number = checks.unboxed(nodata)
+    if not isinstance(number, numbers.Real):
+        raise TypeError(f"nodata must be a real number, not {checks.show(nodata)}")
+    if dtype.name in checks.FLOATS:
+        real = number if isinstance(number, float) else checks.real("nodata", number + 0)
+        with np.errstate(over="ignore"):
+            held = np.array(real, dtype)
+        if math.isinf(held) == math.isinf(real) and (held == 0) == (real == 0):
+            return held
     else:
-        count_type = np.dtype(
-            "i4" if math.prod(a.window for a in geometry.axes) < 1 << 31 else "i8"
-        )
-        planner.launch(volumes.mode, items, x, y, pool, count_type, reads=reads)
+        low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        if low <= number <= high and number == int(number):  # type: ignore[operator, call-overload]
+            return np.array(int(number), dtype)  # type: ignore[call-overload]
+    raise ValueError(f"nodata is {checks.show(number)}, which {whose} dtype {dtype} cannot hold")
 
 
-def _schedule_integer_means(
-    planner: Planner, steps: list[Geometry], direct: list[Geometry]
-) -> None:
-    """Each level adds up the exact sums of the one before, and counts the source's own voxels."""
-    (x,), method = planner.inputs, IntegerMean(Counting(), planner.inputs[0].format)
-    for step, whole, y in zip(steps, direct, planner.results, strict=True):
-        is_last = y is planner.results[-1]
-        sums = None if is_last else planner.scratch(y.size, method.partial_dtype(planner, whole, x))
-        method.launch(planner, whole, single_stage(planner, step, x, y), sums)
-        x = sums or x
+@dataclass
+class ShrinkOnce(Operator):
+    """One level, from a volume or partial results. It gives its own too, in the `kept` types."""
+
+    cascade: Cascade
+    level: Level
+    kept: Sequence[np.dtype]
+    is_first: bool
+
+    def describe(self, *sources: ArraySpec) -> Operation:
+        def schedule(planner: Planner) -> None:
+            y, *kept = planner.results
+            arrays = planner.inputs, y, kept
+            LevelLaunches(planner, self.cascade, self.level, *arrays, self.is_first).add()
+
+        results = [ArraySpec(self.level.shape, it) for it in (self.cascade.result, *self.kept)]
+        return Operation(tuple(results), schedule, finish=list)

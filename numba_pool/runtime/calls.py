@@ -25,6 +25,7 @@ Inputs = dict[str, ArrayLike]
 lazy_runners: dict[str, Callable[[Operator, Inputs, ArrayLike, tuple[Step, ...]], ArrayLike]] = {}
 """By the package that an input comes from: what adapters run in place of `run`."""
 
+_OPERATORS = "numba_pool.ops.", "numba_pool.ndimage", "numba_pool.volumes"
 _prepared: dict[Hashable, Prepared] = {}
 
 
@@ -114,7 +115,7 @@ def intercept(
         keywords, operator = operator.keywords | keywords, operator.func
     if not inspect.isfunction(operator):
         raise TypeError(f"operator must be one of numba_pool's, not {checks.show(operator)}")
-    if operator.__globals__["__name__"].startswith(("numba_pool.ops.", "numba_pool.ndimage")):
+    if operator.__globals__["__name__"].startswith(_OPERATORS):
         call = _without_running(operator, arguments, keywords)
         return call.prepared, call.inputs
     return _through_wrapper(operator, arguments, keywords)

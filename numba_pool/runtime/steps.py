@@ -47,6 +47,11 @@ class Step:
         if self.kind == "bias":
             wanted = (operation.shape[operation.channel_axis],)
             reason = f"the result has {wanted[0]} channels"
+            lengths = {spec.shape[-1] for spec in operation.results[: operation.linked_results]}
+            if len(lengths) > 1:
+                raise ValueError(
+                    f"then=bias() cannot match levels whose last axes are {sorted(lengths)}"
+                )
         else:
             wanted, reason = result, f"the result has shape {operation.shape}"
             if operation.linked_results > 1:

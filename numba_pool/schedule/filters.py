@@ -9,7 +9,8 @@ import numpy as np
 
 from ..geometry.lines import Line
 from ..geometry.pooled import Geometry
-from ..kernels.tuned import filters, max_pool
+from ..kernels.tuned import conversions, filters, max_pool
+from ..kernels.tuned.integer_means import LOW_BITS
 from ..lang.machine import Buffer, Format
 from ..runtime.planner import Planner, scalar
 from . import footprints, stages, variants
@@ -27,7 +28,7 @@ def schedule(
     work = _working_format(planner, x.format, y.format, cval)
     x = filters.Surrounded(x.pointer, work, x.size, stored=None if work == x.format else x.format)
     if y.format.name != work.name:
-        y = replace(y, then=filters.rounded if method == "mean" else filters.truncated)
+        y = replace(y, then=conversions.rounded if method == "mean" else conversions.truncated)
     reduction: stages.Method
     if method != "mean":
         reduction = Extreme(max_pool.max_pool if method == "max" else max_pool.min_pool, work)
@@ -79,7 +80,7 @@ def _long_mean(planner: Planner, geometry: Geometry, x: Buffer, y: Buffer, cval:
     planner.choices.append(variants.SEPARABLE.name)
     for one in passes(planner, geometry, [x], [y], [np.dtype("i8")] * 2, Ladder.ADDING):
         terms, whole = math.prod(a.window for a in geometry.axes[: one.axis]), int(cval or 0)
-        parts = [whole] if one.is_first else [whole >> 32, whole & filters.LOW_BITS]
+        parts = [whole] if one.is_first else [whole >> 32, whole & LOW_BITS]
         sources = [
             _within(source, None if cval is None else part, terms)
             for source, part in zip(one.sources, parts, strict=True)

@@ -11,7 +11,6 @@ from ...lang.machine import (
     Buffer,
     Extent,
     Format,
-    Number,
     Span,
     Value,
     any_lane,
@@ -27,6 +26,7 @@ from ...lang.machine import (
     quotient,
     where,
 )
+from .integer_means import nearest_quotient
 from .windows.gathering import Gather
 from .windows.pool import Pool, Window
 from .windows.reductions import Divisor, sum_of
@@ -90,20 +90,11 @@ def _rounded_mean(total: Value, window: Window, divisor: Divisor, source: Format
     if is_known(usual) and window.is_whole(divisor.axes):
         mean = quotient(size + usual // 2, usual)
     else:
-        count = window.count(divisor, total.dtype)
-        divide = _small_quotient if source.storage.itemsize <= 2 else quotient
-        mean = divide(size + (count >> 1), count)
+        mean = nearest_quotient(size, window.count(divisor, total.dtype), source)
     mean = where(total < 0, -mean, mean) if is_signed else mean
     mean = mean if source.scale is None else mean + cast(source.zero_point, total.dtype)
     limits = np.iinfo(source.storage)
     return clamp(mean, int(limits.min), int(limits.max))  # a divisor_override can be small
-
-
-def _small_quotient(a: Value, b: Value) -> Number:
-    """Vectors have no integer division. A float32 one is at most 1 off for 16-bit quotients."""
-    guess = cast(cast(a, "f4") * (1 / cast(b, "f4")), a.dtype)
-    rest = a - guess * b
-    return where(rest < 0, guess - 1, where(rest >= b, guess + 1, guess))
 
 
 @kernel

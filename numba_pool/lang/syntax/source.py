@@ -4,10 +4,13 @@ from __future__ import annotations
 import __future__
 
 import ast
+import contextlib
 import dis
 import functools
 import inspect
 import linecache
+import os
+import threading
 import types
 import warnings
 from collections.abc import Iterable, Iterator
@@ -51,13 +54,26 @@ def _definition(code: types.CodeType, file: str, is_trusted: bool) -> Definition
     return None
 
 
+_parser = threading.RLock()
+os.register_at_fork(
+    before=_parser.acquire, after_in_parent=_parser.release, after_in_child=_parser.release
+)
+
+
+@contextlib.contextmanager
+def _parsing() -> Iterator[None]:
+    """Python 3.11 fails with a SystemError if two threads build syntax trees at once."""
+    with _parser, warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield
+
+
 @functools.lru_cache(maxsize=32)
 def _functions(text: str) -> dict[tuple[str, int], list[FunctionNode]]:
     """A file's functions, by name and first line."""
     found: dict[tuple[str, int], list[FunctionNode]] = {}
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with _parsing():
             tree = ast.parse(text)
     except (SyntaxError, ValueError):
         return found
@@ -72,14 +88,13 @@ def _functions(text: str) -> dict[tuple[str, int], list[FunctionNode]]:
 
 def _compiled(node: FunctionNode, like: types.CodeType) -> types.CodeType:
     """Compile a function inside another, which holds the variables of its closure."""
-    module = ast.parse(f"def outer({', '.join(like.co_freevars)}): pass")
     statement = node if isinstance(node, ast.stmt) else ast.copy_location(ast.Expr(node), node)
     is_global = isinstance(node, ast.FunctionDef) and node.name not in like.co_freevars
-    declarations = ast.parse(f"global {like.co_name}").body if is_global else []
-    module.body[0].body = [*declarations, statement]  # type: ignore[attr-defined]
     flags = like.co_flags & __future__.annotations.compiler_flag
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with _parsing():
+        module = ast.parse(f"def outer({', '.join(like.co_freevars)}): pass")
+        declarations = ast.parse(f"global {like.co_name}").body if is_global else []
+        module.body[0].body = [*declarations, statement]  # type: ignore[attr-defined]
         (outer,) = nested_code(compile(module, like.co_filename, "exec", flags, True))
     return nested_code(outer)[-1]
 
