@@ -141,6 +141,7 @@ def test_other_output_types():
     assert ndimage.uniform_filter(x, 1, output="i1").tolist() == [-3, 2, 127, 1]
     assert ndimage.maximum_filter([-5, 300], 1, output="u1").tolist() == [0, 255]
     assert ndimage.minimum_filter([5, 3, 4], 2, mode="constant", cval=np.inf).tolist() == [5, 3, 3]
+    assert not ndimage.minimum_filter([False] * 3, None, [1, 0, 1], mode="constant", cval=-9).any()
     for dtype in np.dtype("f2"), BFLOAT16:
         x = (IMAGE / 7).astype(dtype)
         expected = scipy.ndimage.uniform_filter(x.astype("f8"), 5, mode="constant", cval=0.1)
@@ -194,7 +195,7 @@ def test_inputs_as_users_hold_them():
         ({"cval": "1"}, "cval .* not '1'"),
         ({"cval": np.nan, "mode": "constant"}, "cval is nan"),
         ({"output": np.ones((2, 2))}, r"output has shape \(2, 2\)"),
-        ({"output": "bytes of"}, "output must be an array or a dtype"),
+        ({"output": "bytes of"}, "output must be an array or a NumPy dtype"),
         ({"output": complex}, "output has dtype complex128"),
         ({"size": None, "footprint": np.zeros((2, 2))}, "footprint .* no true element"),
         ({"size": None, "footprint": [1, 0]}, r"footprint has shape \(2,\)"),

@@ -94,13 +94,18 @@ def test_float16_keeps_the_signs_of_infinities(run_tuned):
 
 
 @pytest.mark.only_on("cpu", "cuda")
-@pytest.mark.parametrize("p", [1, 2, 7.5])
-def test_gradients_of_norms_that_fit_are_right(run_tuned, p):
+@pytest.mark.parametrize("p", [1, 2, 7.5, 200])
+def test_norms_and_their_gradients_that_fit_are_right(run_tuned, p):
     x, geometry = of_every_size((24, 70, 1), "f4"), ((35,), 5, 1)
     axes = reference.windows(x.shape, *geometry)
     grad = np.random.default_rng(0).permutation(of_every_size((24, len(axes[0]), 1), "f4", 1))
     expected = reference.exact_power_mean_grad(x, grad, axes, p, divisor_override=1)
     assert_close_where_it_fits(run_tuned(npl.lp_pool_grad, x, grad, p, *geometry), *expected)
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(x, ((0, 0), (1, 1), (0, 0))), 35, 1)
+    sizes = abs(windows[:, ::5]).astype("f8")
+    largest = sizes.max(axis=-1)
+    norms = largest * ((sizes / largest[..., None]) ** p).sum(axis=-1) ** (1 / p)
+    assert_close_where_it_fits(run_tuned(npl.lp_pool, x, p, *geometry), norms, norms)
 
 
 @pytest.mark.only_on("cpu", "cuda")

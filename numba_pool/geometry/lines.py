@@ -37,6 +37,11 @@ class Line(Axis):
         """The same windows, with nothing past the ends."""
         return Axis(self.size, self.out, self.window, self.stride, 1, self.before, self.after)
 
+    def clipped(self) -> Axis:
+        """At stride one: the same again, less the taps that meet data in no window."""
+        before, after = (min(end, self.size - 1) for end in (self.before, self.after))
+        return Axis(self.size, self.out, before + 1 + after, 1, 1, before, after)
+
     @property
     def most_terms(self) -> int:
         return int(self.window) if self.mode else super().most_terms

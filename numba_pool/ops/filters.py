@@ -112,7 +112,7 @@ class Filter(Operator):
             result = ArraySpec(x.shape, x.dtype if self.dtype is None else self.dtype)
         except TypeError:
             raise TypeError(
-                f"output must be an array or a dtype, not {checks.show(self.dtype)}"
+                f"output must be an array or a NumPy dtype, not {checks.show(self.dtype)}"
             ) from None
         checks.dtype("output", result.dtype, checks.ORDERED, "a filter")
         return result
@@ -131,9 +131,10 @@ class Filter(Operator):
             return cval
         if math.isnan(cval):
             raise ValueError(f"cval is nan, which a result of dtype {result} cannot hold")
-        if self.method == "mean" or given != result or result.kind == "b":
+        if self.method == "mean" or given != result:
             return cval
-        return int(min(max(cval, np.iinfo(result).min), np.iinfo(result).max))
+        low, high = (0, 1) if result.kind == "b" else (np.iinfo(result).min, np.iinfo(result).max)
+        return int(min(max(cval, low), high))
 
 
 def _each(

@@ -6,10 +6,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from .. import checks
 from ..checks import ArrayLike, Lengths
 from ..geometry.pooled import Geometry
 from ..kernels.tuned import lp_pool as kernels
+from ..kernels.tuned.filters import read_as
 from ..runtime.calls import run
 from ..runtime.operation import Operation
 from ..runtime.planner import ArraySpec, Planner, scalar
@@ -21,7 +24,9 @@ from .quantization import Quantization, quantizations, quantized
 from .windows import Padding, Pooling, Regular, Regular3D, Window3D, Windows
 
 _FEW_TAPS, _FEWEST_TAPS = 27, 9  # unrolled, so that a first call stays within two seconds
-_STEEPEST = 64  # a higher power magnifies the rounding of a mean too much to be summed separably
+# The highest powers for separable sums with exponents: for a norm, and by its size for a gradient,
+# which magnifies rounding.
+_HIGHEST, _STEEPEST = 10**4, {4: 64, 8: 10**9}
 
 
 def l2_pool(
@@ -181,6 +186,10 @@ def _forward(
         if method.p not in (1, 2):
             planner.most_unrolled_taps = _FEW_TAPS
         x, y = quantized(planner.inputs[0], quant), quantized(planner.results[0], out_quant)
+        geometry = geometry.simplified()
+        may_overflow = method.p not in (1, 2) and method.p <= _HIGHEST  # as a plain sum, and often
+        if may_overflow and variants.runs_separably(planner, geometry, x, variants.SEPARABLE):
+            return separable.power_means(planner, geometry, method, x, [y], 1 / method.p)
         reduce_windows(planner, geometry, method, x, y)
 
     return placed.operation([ArraySpec(placed.out_shape, x.dtype)], schedule)
@@ -194,6 +203,15 @@ def _gradient(x: ArraySpec, grad: ArraySpec, windows: Windows, method: PowerMean
     def schedule(planner: Planner, geometry: Geometry) -> None:
         geometry, (x, grad), (dx,) = geometry.simplified(), planner.inputs, planner.results
         planner.most_unrolled_taps = _FEW_TAPS if method.p in (1, 2) else _FEWEST_TAPS
+        real = x.format.real
+        if method.p > _STEEPEST[real.itemsize] and planner.device.target.has_float64:
+            real = np.dtype(np.float64)
+        if method.p <= _STEEPEST[real.itemsize] and variants.runs_separably(planner, geometry, dx):
+            x, grad = (
+                it if real == it.format.real else read_as(it, planner.format(real))
+                for it in (x, grad)
+            )
+            return separable.spread_power_means(planner, geometry, method, x, grad, dx)
         means, mean, shrink = planner.scratch(geometry.outputs, x.format.real), method, 1
         if method.counting.override:  # a norm may not fit its type, but the mean does
             shrink = math.prod(axis.most_terms for axis in geometry.axes)
@@ -203,8 +221,6 @@ def _gradient(x: ArraySpec, grad: ArraySpec, windows: Windows, method: PowerMean
         divisor = method.counting.for_gradient(planner, gather, geometry)
         numbers = power_of(method.p, x), scalar(shrink ** (1 / method.p), x)
         windows = kernels.PowerMeans(x, means, grad, gather, divisor, *numbers)
-        if method.p <= _STEEPEST and variants.runs_separably(planner, geometry, dx):
-            return separable.spread_power_means(planner, geometry, method.counting, windows, dx)
         planner.launch(
             kernels.lp_pool_grad, items, dx, gather, windows, reads=4 * reads_of(geometry)
         )

@@ -26,7 +26,7 @@ def schedule(
 ) -> None:
     (x,), (y,) = planner.inputs, planner.results
     work = _working_format(planner, x.format, y.format, cval)
-    x = filters.Surrounded(x.pointer, work, x.size, stored=None if work == x.format else x.format)
+    x = filters.read_as(x, work)
     if y.format.name != work.name:
         y = replace(y, then=conversions.rounded if method == "mean" else conversions.truncated)
     reduction: stages.Method
@@ -52,6 +52,7 @@ def _over_boxes(
     padded = geometry.with_axes(*(line.padded() for line in lines))
     is_extreme = isinstance(method, Extreme)
     if is_extreme and all(line.is_idle or line.only_repeats_its_taps for line in lines):
+        padded = geometry.with_axes(*(line.clipped() for line in lines))
         if planner.specializes:
             return stages.reduce_windows(planner, padded, method, x, y)
         geometry = padded

@@ -1,21 +1,21 @@
-"""The separable variant of maxima's places and of the gradients."""
+"""The separable variant of maxima's places, of norms and of the gradients."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from ..geometry.lines import Line
 from ..geometry.pooled import Geometry
-from ..kernels.tuned.lp_pool import PowerMeans
-from ..kernels.tuned.separable import max_pool, means
+from ..kernels.tuned.separable import max_pool, means, norms
 from ..kernels.tuned.windows.reductions import Divisor
 from ..lang.compiling import NARROW_LIMIT
 from ..lang.machine import Buffer, Const, Extent
 from ..runtime.planner import Planner, scalar
 from . import work_items
-from .methods import Counting
+from .methods import Counting, PowerMean
 from .passes import Pass, passes
 from .tile_shapes import Ladder
 
@@ -86,10 +86,39 @@ def spread_means(
         one.launch(planner, means.spread_means, *one.sources, *one.results, one.lines, divisor)
 
 
+def power_means(
+    planner: Planner, geometry: Geometry, method: PowerMean, x: Buffer, results: Sequence[Buffer],
+    root: float,
+) -> None:  # fmt: skip
+    """`(sum(abs(x) ** p) / count) ** root`, as a number, or as a mantissa and an exponent."""
+    real, counting = x.format.real, method.counting
+    for one in passes(planner, geometry, [x], results, [real] * 2, Ladder.ADDING):
+        axes = () if counting.override or not one.is_last else geometry.axes
+        divisor = counting.divisor(planner, one.lines, axes, Const(1))
+        powers = (
+            norms.Exponent.of(method.p, real),
+            norms.Exponent.of(root, real) if one.is_last else None,
+        )
+        one.launch(
+            planner, norms.power_means, one.sources, one.results, one.lines, divisor, *powers
+        )
+
+
 def spread_power_means(
-    planner: Planner, geometry: Geometry, counting: Counting, windows: PowerMeans, dx: Buffer
+    planner: Planner, geometry: Geometry, method: PowerMean, x: Buffer, grad: Buffer, dx: Buffer
 ) -> None:
-    sources, partial = [windows.grad, windows.means], [dx.format.real] * 2
-    for one in passes(planner, _backward(geometry), sources, [dx], partial, Ladder.ADDING):
-        arguments = one.sources, one.results, one.lines, _own_divisor(geometry, counting, one)
-        one.launch(planner, means.spread_power_means, *arguments, windows, one.is_first)
+    real = x.format.real
+    factors = [planner.scratch(geometry.outputs, real) for _ in range(2)]
+    power_means(planner, geometry, method, x, factors, 1 / method.p - 1)
+    slope = norms.Exponent.of(method.p - 1, real)
+    for one in passes(
+        planner, _backward(geometry), [*factors, grad], [dx], [real] * 2, Ladder.ADDING
+    ):
+        arguments = (
+            one.sources,
+            one.results,
+            x,
+            one.lines,
+            _own_divisor(geometry, method.counting, one),
+        )
+        one.launch(planner, norms.spread_power_means, *arguments, slope)

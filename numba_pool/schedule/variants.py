@@ -137,9 +137,11 @@ def choose(planner: Planner, geometry: Geometry, x: Buffer, *offered: Variant) -
     return chosen
 
 
-def runs_separably(planner: Planner, geometry: Geometry, x: Buffer) -> bool:
-    """For an operator whose other variants visit every tap."""
-    return choose(planner, geometry, x, SEPARABLE_TAPS) is SEPARABLE_TAPS
+def runs_separably(
+    planner: Planner, geometry: Geometry, x: Buffer, variant: Variant = SEPARABLE_TAPS
+) -> bool:
+    """By default, for an operator whose other variants visit every tap."""
+    return choose(planner, geometry, x, variant) is variant
 
 
 def runs_plainly(planner: Planner, geometry: Geometry | None = None) -> bool:

@@ -49,6 +49,10 @@ class Surrounded(Buffer):
         return super().read(place, padding) if self.outside is None else self.unmasked(place)
 
 
+def read_as(x: Buffer, form: Format) -> Buffer:
+    return x if form == x.format else Surrounded(x.pointer, form, x.size, stored=x.format)
+
+
 @kernel
 def long_mean(
     item: Value, sources: Sequence[Buffer], results: Sequence[Buffer], lines: Lines,

@@ -52,8 +52,6 @@ class Wide:
     rest: Number
     exponent: Number
 
-    NO_EXPONENT = -(2.0**20)  # for a zero in `quick_sum`
-
     def __iter__(self) -> Iterator[Number]:
         return iter((self.mantissa, self.rest, self.exponent))
 

@@ -18,6 +18,7 @@ from ....lang.machine import (
     decode,
     device,
     full,
+    isfinite,
     isnan,
     lane_numbers,
     minimum,
@@ -53,9 +54,16 @@ class Lines:
 
     @device
     def reduce(self, item: Value, reduction: Reduction) -> Iterator[tuple[Windows, Value]]:
+        # A term that could overflow a sum becomes a mark, which outweighs all ordinary ones.
+        window = cast(self.line.window, reduction.dtype)
+        mark = float(np.finfo(window.dtype).max) / (2 * window) if reduction.may_overflow else 0
+
         def term(tap: Tap) -> Parts:
             value = reduction.term(tap)
-            return (_without_cancelling_infinities(value) if reduction.may_overflow else value,)
+            if not reduction.may_overflow:
+                return (value,)
+            is_huge = abs(value) > mark / (4 * window)
+            return (where(is_huge & isfinite(value), mark, value),)
 
         joint = JointReduction(
             term,
@@ -65,7 +73,11 @@ class Lines:
             reduction.ignores_repeats,
         )
         for windows, (total,) in self.reduce_jointly(item, joint):
-            yield windows, total
+            if reduction.may_overflow:
+                is_settled, lost = ~isfinite(total), where(isfinite(total), math.inf, total)
+                yield replace(windows, is_settled=is_settled), where(total < mark / 2, total, lost)
+            else:
+                yield replace(windows, is_settled=isnan(total)), total
 
     @device
     def reduce_jointly(self, item: Value, joint: JointReduction) -> Iterator[tuple[Windows, Parts]]:
@@ -114,11 +126,6 @@ class Lines:
         return tile, others, self.team.cells(number, member, *kinds)
 
 
-def _without_cancelling_infinities(term: Value) -> Value:
-    """Terms that could overflow a sum become +inf. So only a NaN among them gives a NaN."""
-    return where(abs(term) > float(np.finfo(term.dtype).max) / LONGEST_SPAN, math.inf, term)
-
-
 @dataclass(frozen=True, eq=False)
 class Windows:
     """Stands in for a `Window`. In a flat tile, its lanes go on into the following rows."""
@@ -129,6 +136,7 @@ class Windows:
     column: Number
     lanes: int
     totals: Parts
+    is_settled: Number = False  # where a term that is not finite has decided the total
 
     @property
     def span(self) -> Span:
@@ -157,10 +165,10 @@ class Windows:
 
     @device
     def reduce_slowly(self, reduction: Reduction, wanted: Number = True) -> Value:
-        """One lane at a time. Where the sum was NaN, so is a term, and so is this."""
+        """One lane at a time. A total that is settled stands for any other reduction too."""
         tile, line, lanes = self.tile, self.tile.line, lane_numbers(self.span.lanes, 1)
-        found = full(math.nan, reduction.dtype, self.span.lanes)
-        for index in indices_where(wanted & ~isnan(self.totals[0]), self.span):
+        found = self.totals[0]
+        for index in indices_where(wanted & ~self.is_settled, self.span):
             lane = index - self.span.start
             row, column = tile.row_and_column(self.column + lane)
             is_own = lanes == cast(lane, lanes.dtype)
