@@ -1,4 +1,7 @@
-"""Read a photograph of an unevenly lit page, with SciPy's filters and with ours."""
+"""Read a photograph of an unevenly lit page, with SciPy's filters and with ours.
+
+The photograph is scikit-image's, which comes with the `notebooks` extra.
+"""
 
 import argparse
 import timeit

@@ -17,7 +17,8 @@ from . import work_items
 from .stages import reads_of
 
 _FEW_LABELS = 16  # in a block, up to which all pairs are compared
-_PASSES_PER_LANE, _FEWEST_PASSES = 3, 4  # that cost as much as hashing
+_PASSES_PER_LANE = 1.5  # that cost as much as hashing
+_FEWEST_LANES, _WARP = 4, 32  # a pass with fewer in use, of many, costs as much already
 _LARGEST_TABLE = 1 << 22
 _TABLE_BYTES = 64 << 20
 _GPU_TABLES = 1 << 16
@@ -29,19 +30,23 @@ def find_modes(planner: Planner, geometry: Geometry, x: Buffer, y: Buffer, gaps:
     if geometry.taps <= _FEW_LABELS and isinstance(pool.axes[0].window, Const):
         return planner.launch(labels.mode_of_few, items, x, y, pool, gaps, reads=reads)
     voxels = math.prod(axis.most_terms for axis in geometry.axes)
-    count_type, is_open = np.dtype("i4" if voxels < 1 << 31 else "i8"), planner.scratch(y.size, "?")
-    lanes = 16 if planner.profile.has_warps else y.size // items
-    most_passes = np.float32(max(_PASSES_PER_LANE * lanes, _FEWEST_PASSES))
-    arguments = x, y, is_open, pool, gaps, count_type, most_passes
-    planner.launch(labels.mode_by_passes, items, *arguments, reads=reads)
+    count_type, is_open = np.dtype("i4" if voxels < 1 << 31 else "i8"), None
+    lanes = _WARP if planner.profile.has_warps else y.size // items
+    if lanes >= _FEWEST_LANES or pool.width == 1:
+        is_open, most_passes = (
+            planner.scratch(y.size, "?"),
+            np.float32(_PASSES_PER_LANE * max(lanes, _FEWEST_LANES)),
+        )
+        arguments = x, y, is_open, pool, gaps, count_type, most_passes
+        planner.launch(labels.mode_by_passes, items, *arguments, reads=reads)
 
     distinct = min(voxels, 1 << 8 * x.format.storage.itemsize)
-    size = clamp(1 << (3 * distinct).bit_length(), labels.CLEARED_AT_ONCE, _LARGEST_TABLE)
+    size = clamp(1 << (4 * distinct - 1).bit_length(), labels.CLEARED_AT_ONCE, _LARGEST_TABLE)
     wished = _GPU_TABLES if planner.profile.has_warps else 4 * (os.cpu_count() or 1)
     fitting = _TABLE_BYTES // (size * (x.format.storage.itemsize + count_type.itemsize))
     count = clamp(fitting, 1, min(wished, y.size))
     keys, counts = (planner.scratch(count * size, it) for it in (x.format.storage, count_type))
-    tables = labels.Tables(keys, counts, size, 65 - size.bit_length())
+    tables = labels.Tables(keys, counts, size.bit_length() - 1)
     single = copy.copy(planner)
     single.specializes, single.tuning, single.choices = False, Tuning(lanes=1), []
     blocks = work_items.over_windows(single, geometry, x)[:1]

@@ -7,6 +7,8 @@ finishes whatever the helpers are doing, and any number of threads may launch at
 
 from __future__ import annotations
 
+import collections
+import contextlib
 import os
 import queue
 import threading
@@ -32,14 +34,18 @@ def _configured() -> int:
 
 class _Helpers:
     def __init__(self) -> None:
-        self.tasks: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self.seats: collections.deque[Any] = collections.deque()  # at launches that still run
+        self.calls: queue.SimpleQueue[None] = queue.SimpleQueue()  # each wakes a helper
         self.started = 0
         self.starting = threading.Lock()
 
     def _serve(self) -> None:
         while True:
-            function, job, scalars = self.tasks.get()
-            function(job, scalars, False)
+            self.calls.get()
+            with contextlib.suppress(IndexError):
+                while True:  # the launch that called may be over, and the next one under way
+                    function, job, scalars = self.seats.popleft()
+                    function(job, scalars, False)
 
     def share(self, function: Callable[..., None], job: Any, scalars: bytes, count: int) -> None:
         """Run a launch with up to `count` helpers."""
@@ -47,11 +53,16 @@ class _Helpers:
             while self.started < count:
                 threading.Thread(target=self._serve, name="numba_pool", daemon=True).start()
                 self.started += 1
+        seat = function, job, scalars
         try:
-            for _ in range(count - self.tasks.qsize()):
-                self.tasks.put((function, job, scalars))
+            self.seats.extend([seat] * count)
+            for _ in range(count - self.calls.qsize()):
+                self.calls.put(None)
         finally:  # even after Ctrl-C, the arrays must outlive the helpers' work
             function(job, scalars, True)
+            with contextlib.suppress(ValueError):
+                while self.seats:
+                    self.seats.remove(seat)
 
 
 helpers = _Helpers()

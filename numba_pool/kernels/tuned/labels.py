@@ -26,6 +26,7 @@ from .windows.pool import Pool, Window
 from .windows.tiling import Tap
 
 CLEARED_AT_ONCE = 4
+_FIRST_BITS = 8
 _ODD = 0x9E37_79B9_7F4A_7C15 - (1 << 64)  # 2**64 over the golden ratio, as an int64
 
 
@@ -96,8 +97,7 @@ class Tables:
 
     labels: Buffer
     counts: Buffer
-    size: Number  # of each, a power of two
-    shift: Number  # that leaves a slot of a hash
+    most_bits: Number  # in a slot's number
 
 
 @kernel
@@ -105,45 +105,60 @@ def mode_by_hashing(
     item: Value,
     x: Buffer,
     y: Buffer,
-    is_open: Buffer,
+    is_open: Buffer | None,
     blocks: tuple[Pool],
     gaps: Gaps,
     tables: Tables,
     run: Value,
 ) -> None:
     """The open blocks among a `run` of them, one voxel at a time."""
+    bits = minimum(tables.most_bits, _FIRST_BITS)
     for block in loop(item * run, minimum((item + 1) * run, y.size)):
-        if is_open[block]:
-            window = blocks[0].window(block)
-            y.write_bits(block, _commonest(window, x, gaps, tables, item * tables.size))
+        if is_open is None or is_open[block]:
+            first = item << tables.most_bits
+            label, bits = _commonest(blocks[0].window(block), x, gaps, tables, first, bits)
+            y.write_bits(block, label)
 
 
 @device
-def _commonest(window: Window, x: Buffer, gaps: Gaps, tables: Tables, first: Value) -> Value:
-    """If the labels overflow the table, they are counted in several parts, by their hashes."""
+def _commonest(
+    window: Window, x: Buffer, gaps: Gaps, tables: Tables, first: Value, bits: Value
+) -> tuple[Value, Value]:
+    """A table that overflows grows. At its largest, labels are counted in parts, by their hashes.
+
+    Returns the table's `bits` too, since the next block is likely to need as many.
+    """
     labels, counts = tables.labels.memory, tables.counts.memory
-    best, most = cast(0, labels.dtype), cast(0, counts.dtype)
+    best, most = cast(gaps.nodata if gaps else 0, labels.dtype), cast(0, counts.dtype)
     part, parts = cast(0, "i8"), cast(1, "i8")
     while part < parts:
-        _clear(counts, first, tables.size)
-        room = tables.size >> 1
+        size = cast(1, bits.dtype) << bits
+        _clear(counts, first, size)
+        room = size >> 2
         for tap in window.taps():
+            if room < 0:
+                break
             label = x.bits(tap)
             mixed = cast(label, "i8") * _ODD
             mixed = cast((mixed ^ (mixed >> 32)) * _ODD, "u8")
-            if _counts(tap, x, gaps) & (room >= 0) & (cast(mixed >> 8, "i8") & (parts - 1) == part):
-                slot = cast(mixed >> cast(tables.shift, "u8"), first.dtype)
+            if _counts(tap, x, gaps) & (cast(mixed >> 8, "i8") & (parts - 1) == part):
+                slot = cast(mixed >> cast(64 - bits, "u8"), first.dtype)
                 count = counts.read(first + slot)
                 while (count != 0) & (labels.read(first + slot) != label):
-                    slot = (slot + 1) & (tables.size - 1)
+                    slot = (slot + 1) & (size - 1)
                     count = counts.read(first + slot)
                 room, count = room - cast(count == 0, room.dtype), count + 1
                 labels.write(first + slot, label)
                 counts.write(first + slot, count)
                 wins = (count > most) | ((count == most) & (label < best))
                 best, most = where(wins, label, best), where(wins, count, most)
-        part, parts = where(room < 0, 0, part + 1), where(room < 0, 4 * parts, parts)
-    return best
+        if room >= 0:
+            part += 1
+        elif bits < tables.most_bits:
+            bits = minimum(bits + 3, tables.most_bits)
+        else:
+            part, parts = cast(0, "i8"), 4 * parts
+    return best, bits
 
 
 @device
