@@ -92,7 +92,7 @@ class Cuda(Cpu):
 
     def floor(self, read, written):
         """A large copy, and the share of its bytes that these are."""
-        source = self.torch.ones(1 << 29, device="cuda")
+        source = self.torch.ones(1 << 28, device="cuda")
         return source.clone, (read + written) / (2 * source.nbytes)
 
 

@@ -42,7 +42,7 @@ def main():
     for (name, dtype), (kind, (_, *shape)) in itertools.product(rows, SHAPES.items()):
         if not re.search(given.rows, label := f"{name}, {dtype}, {kind}"):
             continue
-        x = machine.random((machine.scale // (4 if kind == "3-D" else 1) or 1, *shape), dtype)
+        x = machine.random((max(machine.scale // (4 if kind == "3-D" else 1), 1), *shape), dtype)
         common = {"stride": given.stride, "padding": "same", "layout": "channels_last"}
         windows = {width: (width,) * (len(shape) - 1) for width in given.widths}
         grad = npl.max_pool(x, (1,) * (len(shape) - 1), **common)
