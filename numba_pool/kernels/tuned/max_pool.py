@@ -11,21 +11,17 @@ from ...lang.machine import (
     Number,
     Span,
     Value,
-    any_lane,
     cast,
     current,
     device,
     full,
-    higher_ordinal,
     isnan,
     kernel,
-    minimum,
-    rarely,
     where,
 )
 from .windows.gathering import Gather
 from .windows.pool import Pool, Window
-from .windows.reductions import Reduction, highest
+from .windows.reductions import highest
 from .windows.tiling import Tap, row_major
 
 
@@ -79,31 +75,9 @@ def max_pool_with_indices(item: Value, x: Buffer, y: Buffer, indices: Buffer, po
 def winning_taps(item: Value, x: Buffer, y: Buffer | None, winners: Buffer, pool: Pool) -> None:
     """The gradient's workspace: the number of each window's winning tap, mostly in one byte."""
     window, dtype = pool.window(item), _tap_type(winners)
-    if x.format.is_half and x.format.orders_natively:
-        best, winners[window] = _maximum_and_its_tap(window, x, dtype)
-    else:
-        winners[window] = at_first_maximum(window, x, lambda tap: tap.number(dtype), dtype)
-        best = window.reduce(highest(x, x.bits))
+    winners[window] = at_first_maximum(window, x, lambda tap: tap.number(dtype), dtype)
     if y is not None:
-        y.write_bits(window, x.format.from_ordinal(best))
-
-
-@device
-def _maximum_and_its_tap(window: Window, x: Buffer, dtype: np.dtype) -> tuple[Value, Value]:
-    """A GPU computes on 16-bit floats for longer than it loads them. So NaNs wait till last."""
-    best = full(x.format.lowest, x.format.real, window.pool.width)
-    found = full(0, dtype, window.pool.width)
-    for tap in window.taps(backward=True, repeats=True):
-        value = x.read(tap, x.format.lowest)
-        found = where((value >= best) & tap.inside, tap.number(dtype), found)
-        best = higher_ordinal(best, value)
-    if rarely(any_lane(isnan(best))):
-        last = int(np.iinfo(dtype).max)
-        nans = Reduction(
-            lambda tap: where(isnan(x[tap]), tap.number(dtype), last), minimum, last, dtype
-        )
-        found = where(isnan(best), window.reduce_slowly(nans), found)
-    return best, found
+        y.write_bits(window, x.format.from_ordinal(window.reduce(highest(x, x.bits))))
 
 
 @kernel
