@@ -5,6 +5,7 @@ import math
 import dask
 import dask.array as da
 import numpy as np
+import pandas
 import pytest
 import strategies
 import xarray
@@ -144,6 +145,19 @@ def test_a_data_array_keeps_its_labels(is_lazy):
     assert levels[1].tile.values.tolist() == ["b", "e"]
     with pytest.raises(ValueError, match="factors names the dimension 'z'"):
         npl.downsample(given_as, {"z": 2})
+
+
+def test_awkward_coordinates_and_operands():
+    times = pandas.date_range("2020", periods=4, tz="Asia/Tokyo")
+    coordinates = {"t": times, "id": ("t", 2**60 + 2 * np.arange(4)), "k": ("x", [1.0, 2, 3, 4])}
+    volume = xarray.DataArray(np.zeros((4, 4)), coordinates, ("t", "x")).set_xindex("k")
+    result = npl.downsample(volume, {"t": 2})
+    assert (result.indexes["t"] == times[::2] + pandas.Timedelta(hours=12)).all()
+    assert result.id.values.tolist() == [2**60 + 1, 2**60 + 5] and "k" in result.xindexes
+    added = xarray.DataArray([[0.0, 9], [0, 0]], dims=("x", "t"))
+    assert npl.downsample(volume, 2, then=elementwise.add(added)).sel(k=1.5)[1] == 9
+    with pytest.raises(ValueError, match="'p' has a MultiIndex"):
+        npl.downsample(volume.drop_vars("k").stack(p=("t", "x")), 2)
 
 
 def test_the_example_writes_valid_ome_zarr(tmp_path):

@@ -186,6 +186,13 @@ def test_a_block_of_gaps_and_steps(run):
         assert [it.tolist() for it in levels] == [[1000, 1000, -9999, -9999], [1000, -9999]]
 
 
+def test_steps_keep_the_digits_of_a_long_mean(run):
+    volume = np.int64([2**60, 2**60 + 2, 1, 2, -(2**55) - 1, -(2**55) - 1])
+    means = run(npl.downsample, volume, 2, then=elementwise.scale(2))
+    assert means.tolist() == [2**61 + 2, 3, -(2**56) - 2]
+    assert run(npl.downsample, np.float16([-9999] * 2), 2, nodata=-9999, dtype="f4") == -9999
+
+
 def test_a_float_pyramid_neither_overflows_nor_underflows(run):
     for value in np.float32([3e38, 2e-38]):
         volume = np.full((37, 53), value)
@@ -225,6 +232,7 @@ def test_means_of_blocks_past_two_to_the_32_voxels(run):
         ("i2", {"nodata": 0.5}, "nodata is 0.5"),
         ("f4", {"nodata": 1e40}, r"nodata is 1e\+40"),
         ("i2", {"nodata": -9999, "dtype": "u2"}, "nodata is -9999, which the result's"),
+        ("i2", {"nodata": -9999, "dtype": "f2"}, "nodata is -9999, which the result's"),
         ("i2", {"nodata": "0"}, "nodata must be a real number, not '0'"),
         ("i2", {"dtype": complex}, "dtype=, has dtype complex128"),
         ("?", {}, "bool, whose mean needs a dtype"),

@@ -33,7 +33,8 @@ def _how_to_load(thing: Any) -> str | None:
         if thing.chunks:
             return "pass its .data"
         is_loaded = getattr(thing, "_in_memory", True)
-        return None if is_loaded else "pass its .chunk().data, or load it yourself with load()"
+        advice = "pass its .chunk().data (for volumes, .chunk()), or load it yourself with load()"
+        return None if is_loaded else advice
     if hasattr(thing, "chunks") and hasattr(thing, "compute"):
         return "load it yourself with compute()"
     if _is_handle(thing):

@@ -89,17 +89,17 @@ class Shrink(Operator):
         else:
             result = source
         if self.nodata is None:
-            return Cascade(method, source, result, None)
+            return Cascade(method, source, result)
         nodata = _held(self.nodata, source, "the volume's")
-        _held(nodata.item() if source.name != "bfloat16" else float(nodata), result, "the result's")
-        return Cascade(method, source, result, nodata)
+        filling = _held(self.nodata, result, "the result's", source.name in checks.FLOATS)
+        return Cascade(method, source, result, nodata, filling)
 
 
 def is_for_each_level(factors: object) -> bool:
     return checks.is_sequence(factors) and any(map(checks.is_sequence, factors[: _MOST_LEVELS + 1]))
 
 
-def _held(nodata: object, dtype: np.dtype, whose: str) -> np.ndarray:
+def _held(nodata: object, dtype: np.dtype, whose: str, may_round: bool = True) -> np.ndarray:
     """A float may be rounded, as it was when it was written into the volume."""
     number = checks.unboxed(nodata)
     if not isinstance(number, numbers.Real):
@@ -108,7 +108,11 @@ def _held(nodata: object, dtype: np.dtype, whose: str) -> np.ndarray:
         real = number if isinstance(number, float) else checks.real("nodata", number + 0)
         with np.errstate(over="ignore"):
             held = np.array(real, dtype)
-        if math.isinf(held) == math.isinf(real) and (held == 0) == (real == 0):
+        if (
+            math.isinf(held) == math.isinf(real)
+            and (held == 0) == (real == 0)
+            and (may_round or float(held) == number)
+        ):
             return held
     else:
         low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)

@@ -29,7 +29,8 @@ class Cascade:
     method: str
     source: np.dtype
     result: np.dtype
-    nodata: np.ndarray | None  # in the source's dtype
+    nodata: np.ndarray | None = None  # in the source's dtype
+    filling: np.ndarray | None = None  # the same, in the result's
 
     @property
     def is_float(self) -> bool:
@@ -66,11 +67,14 @@ class Cascade:
         is_inexact = self.is_sum and not self.is_float
         return not (has_steps or is_inexact) and self.kept(level) == [self.result]
 
-    def gaps(self, result: np.dtype) -> Gaps:
+    @property
+    def gaps(self) -> Gaps:
         if not self.has_gaps:
             return Gaps()
         nodata = np.array(math.nan) if self.nodata is None else self.nodata
-        filling = np.uint64(nodata.astype(result).view(f"u{result.itemsize}"))
+        empty = np.array(math.nan if self.result.name in checks.FLOATS else 0, self.result)
+        bits = (empty if self.filling is None else self.filling).view(f"u{self.result.itemsize}")
+        filling = np.uint64(bits)
         if not self.is_float:
             return Gaps(np.uint64(int(nodata) % (1 << 64)), False, filling)
         is_nan = math.isnan(nodata)
@@ -101,28 +105,26 @@ class LevelLaunches:
             self._integers(step, whole)
 
     @property
-    def _gaps(self) -> Gaps:
-        return self.cascade.gaps(self.cascade.result)
-
-    @property
     def _converts(self) -> bool:
         return bool(self.y.then) or self.cascade.result != self.cascade.source
 
     def _modes(self, step: Geometry) -> None:
         planner, (x,), y = self.planner, self.sources, self.y
         if not self._converts:
-            return find_modes(planner, step, x, y, self._gaps)
+            return find_modes(planner, step, x, y, self.cascade.gaps)
         (plain,) = self.kept or [planner.scratch(y.size, self.cascade.source)]
-        find_modes(planner, step, x, plain, self._gaps)
+        find_modes(planner, step, x, plain, self.cascade.gaps)
         lanes = planner.native_lanes(y)
         sizes = Const(lanes), planner.granule(lanes, y.size)
-        planner.launch(volumes.finish_labels, -(-y.size // lanes), plain, y, self._gaps, *sizes)
+        planner.launch(
+            volumes.finish_labels, -(-y.size // lanes), plain, y, self.cascade.gaps, *sizes
+        )
 
     def _extremes(self, step: Geometry) -> None:
         planner, (x,), is_max = self.planner, self.sources, self.cascade.method == "max"
         if self.cascade.has_gaps:
             pool, items = work_items.over_windows(planner, step, x)
-            arguments = x, self.y, next(iter(self.kept), None), pool, self._gaps, is_max
+            arguments = x, self.y, next(iter(self.kept), None), pool, self.cascade.gaps, is_max
             return planner.launch(volumes.extreme_with_gaps, items, *arguments)
         method = Extreme(max_pool.max_pool if is_max else max_pool.min_pool, x.format)
         y = replace(self.y, then=self.y.then or conversions.rounded) if self._converts else self.y
@@ -145,7 +147,7 @@ class LevelLaunches:
             if not (is_even or is_sum or cascade.has_gaps)
         ]
         pool, items = work_items.over_windows(planner, step, x)
-        arguments = self.sources, self.y, self.kept, pool, self._gaps, ragged, real, is_sum
+        arguments = self.sources, self.y, self.kept, pool, self.cascade.gaps, ragged, real, is_sum
         planner.launch(volumes.float_level, items, *arguments, reads=_bytes_read(step, x))
 
     def _integers(self, step: Geometry, whole: Geometry) -> None:
@@ -160,7 +162,7 @@ class LevelLaunches:
             return method.launch(planner, whole, single_stage(planner, step, x, self.y), *self.kept)
         pool, items = work_items.over_windows(planner, step, x)
         divisor = Counting().divisor(planner, pool, whole.axes, Const(1)) if is_mean else None
-        arguments = self.sources, self.y, self.kept, pool, self._gaps, divisor, source
+        arguments = self.sources, self.y, self.kept, pool, self.cascade.gaps, divisor, source
         options = kinds[0], Const(digits), self.is_first
         planner.launch(
             volumes.integer_level, items, *arguments, *options, reads=_bytes_read(step, x)

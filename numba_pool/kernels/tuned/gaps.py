@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from ...lang.machine import Buffer, Number, Place, Value, cast, full, isnan, span_of, view, where
 from .conversions import rounded
+from .exact import Exact, ExactSteps
 
 
 @dataclass(frozen=True)
@@ -23,11 +24,14 @@ class Gaps:
         is_nodata = self.nodata is not None and value == cast(self.nodata, value.dtype)
         return is_nodata | isnan(value) if self.skips_nan else is_nodata
 
-    def store(self, y: Buffer, place: Place, value: Value, is_empty: Number) -> None:
+    def store(self, y: Buffer, place: Place, value: Value | Exact, is_empty: Number) -> None:
         """A result, unless its block is empty. Linked steps leave a gap alone."""
         span = span_of(place)
-        value = full(value, value.dtype, span.lanes)
-        bits = y.encoded(value, span) if y.then else rounded(value, span, y.format)
+        if isinstance(value, Exact):
+            assert isinstance(y.then, ExactSteps)
+            bits = y.then.finish(value, span, y.format)
+        else:
+            bits = (y.then or rounded)(full(value, value.dtype, span.lanes), span, y.format)
         if self:
             storage = y.format.storage
             filling = view(cast(self.filling, f"u{storage.itemsize}"), storage)

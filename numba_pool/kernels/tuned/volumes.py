@@ -27,6 +27,7 @@ from ...lang.machine import (
     rarely,
     where,
 )
+from .exact import Exact
 from .gaps import Gaps
 from .integer_means import carried, digits_of, mean_of_digits, nearest_quotient
 from .windows.pool import Pool
@@ -125,11 +126,12 @@ def integer_level(
         sums[:2] = carried(*sums[:2])
     for buffer, number in zip(kept, sums, strict=False):
         buffer[window] = number
+    result: Value | Exact
     if divisor is None:
         result = _sum(sums[:digits], source, y.format)
     else:
         count = maximum(sums[-1], 1) if gaps else window.count(divisor, wide)
-        result = _mean(sums[:digits], count, source, bool(y.then) or y.format.is_float)
+        result = _mean(sums[:digits], count, source, y)
     gaps.store(y, window, result, sums[-1] == 0)
 
 
@@ -142,11 +144,17 @@ def _sum(digits: Sequence[Value], source: Format, result: Format) -> Value:
     return cast((digits[0] << 32) + digits[1], result.storage)
 
 
-def _mean(digits: Sequence[Value], count: Value, source: Format, is_real: bool) -> Value:
+def _mean(digits: Sequence[Value], count: Value, source: Format, y: Buffer) -> Value | Exact:
+    is_real = bool(y.then) or y.format.is_float
     if len(digits) == 2:
-        return mean_of_digits(
-            digits[0], digits[1], count, source.real if is_real else source.storage
+        whole, real = (
+            mean_of_digits(digits[0], digits[1], count, t) for t in (source.storage, source.real)
         )
+        if (
+            y.then and not y.format.is_float
+        ):  # steps get the integer where a float has no fraction left
+            return Exact(real, whole, abs(real) >= 2.0 ** np.finfo(real.dtype).nmant)
+        return real if is_real else whole
     if is_real:
         return cast(digits[0], source.real) / cast(count, source.real)
     size = nearest_quotient(abs(digits[0]), count, source)
