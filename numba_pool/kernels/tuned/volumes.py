@@ -77,9 +77,11 @@ def float_level(
         value = cast(x.unmasked(tap), real)
         value = value if scale == 1 else value * scale
         value = value if is_sum or not (ragged or sources[1:]) else value * weight(tap)
-        return where(weight(tap) == 0, 0, value) if gaps else value
+        if len(sources) == 2:
+            return where(weight(tap) == 0, 0, value)
+        return where(gaps.hold(x, tap), 0, value)
 
-    count, result = window.reduce(sum_of(weight, real)), window.reduce(sum_of(term, real))
+    result, count = window.reduce(sum_of(term, real)), window.reduce(sum_of(weight, real))
     if not is_sum:
         is_lost, result = ~isfinite(result), result / count
         if rarely(any_lane(is_lost)):
