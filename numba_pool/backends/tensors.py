@@ -21,7 +21,7 @@ def numpy_dtype(dtype: torch.dtype) -> np.dtype:
         import ml_dtypes
 
         return np.dtype(ml_dtypes.bfloat16)
-    return torch.empty(0, dtype=dtype, device="cpu").numpy().dtype
+    return np.dtype(str(dtype).removeprefix("torch."))
 
 
 @functools.cache
@@ -80,18 +80,8 @@ def _has_tangent(tensor: torch.Tensor) -> bool:
     return torch._C._is_fwd_grad_enabled() and forward_ad.unpack_dual(tensor).tangent is not None
 
 
-@torch._disable_dynamo  # the compiler would take an exception as a cue to trace on, further down
-def _refuse_compiler() -> None:
-    raise TypeError(
-        "torch.compile cannot trace this call: use numba_pool.torch, or make the call in a "
-        "function marked @torch.compiler.disable"
-    )
-
-
 def _check(tensor: torch.Tensor) -> None:
     """Kernels work on addresses, behind torch's back. Refuse wherever that would lose something."""
-    if torch.compiler.is_dynamo_compiling():
-        _refuse_compiler()
     if is_observed():
         raise TypeError(
             "a tracer, transform or dispatch mode of torch is active, and would miss this call: "
@@ -112,12 +102,12 @@ def _in_bytes(shape: Shape, strides: Shape, itemsize: int) -> tuple[Shape, int]:
     return tuple(n * itemsize for n in strides), 0 if 0 in shape else (last + 1) * itemsize
 
 
-class TorchArray(Array):
+class TorchMemory(Array):
+    """A plain tensor's memory, for a caller that has seen to derivatives and tracers."""
+
     __slots__ = ()
-    needs_layout = True
 
     def __init__(self, tensor: Any) -> None:
-        _check(tensor)
         if tensor.is_cuda:
             ordinal = tensor.get_device()
             self.device, self.queue = gpu(ordinal), torch._C._cuda_getCurrentRawStream(ordinal)
@@ -136,11 +126,23 @@ class TorchArray(Array):
 
     def new(self, shape: Shape, dtype: np.dtype, order: Order | None) -> Array:
         strides = dense_strides(shape, 1, order)
-        return TorchArray(self.native.new_empty_strided(shape, strides, dtype=torch_dtype(dtype)))
+        return type(self)(self.native.new_empty_strided(shape, strides, dtype=torch_dtype(dtype)))
 
     def download(self) -> np.ndarray:
         elements = self.native.detach().cpu().reshape(-1)
         return elements.view(torch.uint8).numpy().view(self.dtype).reshape(self.shape)
+
+
+
+class TorchArray(TorchMemory):
+    """A tensor that a user gave to a core function."""
+
+    __slots__ = ()
+    needs_layout = True
+
+    def __init__(self, tensor: Any) -> None:
+        _check(tensor)
+        super().__init__(tensor)
 
     def mark_written(self) -> None:
         if not self.native.is_inference():

@@ -159,9 +159,10 @@ def adaptive_axes(sizes: Shape, output_size: object) -> tuple[Axis, ...]:
     outs = checks.per_axis("output_size", output_size, len(sizes))
     if 0 in sizes or any(n * m > checks.LARGEST_COUNT for n, m in zip(sizes, outs, strict=True)):
         raise ValueError(f"x with spatial shape {sizes} cannot be pooled to output_size {outs}")
-    return tuple(
-        AdaptiveAxis(n, m, min(n // m + 2, n), max(n // m, 1), largest_product=n * m)
-        if n % m
-        else Axis(n, m, n // m, n // m)
-        for n, m in zip(sizes, outs, strict=True)
-    )
+    pairs = zip(sizes, outs, strict=True)
+    return tuple(bins(n, m) if n % m else Axis(n, m, n // m, n // m) for n, m in pairs)
+
+
+def bins(size: int, out: int) -> AdaptiveAxis:
+    longest, step = min(size // out + 2, size), max(size // out, 1)
+    return AdaptiveAxis(size, out, longest, step, largest_product=size * out)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ..checks import ArrayLike, Shape
 from ..geometry.layout import Layout
-from ..geometry.pooled import adaptive_axes
+from ..geometry.pooled import adaptive_axes, bins
 from ..runtime.calls import run, spec_of
 from ..runtime.steps import Steps
 from .avg_pool import AvgPool, AvgPoolGrad
@@ -31,6 +31,15 @@ class Adaptive(Windows):
         if 0 in layout.spatial:
             raise ValueError(f"{name} has shape {shape}, so a window would hold nothing")
         return Placed(layout, adaptive_axes(layout.spatial, self.output_size))
+
+
+class AnySize(Adaptive):
+    """The same bins, never compiled in, so that one kernel serves inputs of every size."""
+
+    def on(self, name: str, shape: Shape) -> Placed:
+        placed = super().on(name, shape)
+        axes = [axis if axis.size == axis.out else bins(axis.size, axis.out) for axis in placed.axes]
+        return Placed(placed.layout, tuple(axes))
 
 
 @dataclass

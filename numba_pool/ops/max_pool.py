@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -64,7 +64,14 @@ def max_pool3d(
 
 
 @dataclass
-class MaxPool(Pooling):
+class Maxima(Pooling):
+    """An operator that finds each window's winner. Among NaNs, PyTorch's is the last."""
+
+    last_nan: bool = field(default=False, kw_only=True)
+
+
+@dataclass
+class MaxPool(Maxima):
     return_indices: bool = False
     quant: Quantization | None = None
     out_quant: Quantization | None = None
@@ -86,11 +93,12 @@ class MaxPool(Pooling):
             maximum = Extreme(kernels.max_pool, x.format)
             if len(results) == 1:
                 return reduce_windows(planner, geometry, maximum, x, y)
+            last_nan = self.last_nan and x.format.is_float
             if variants.runs_separably(planner, geometry, x):
                 reduce_windows(planner, geometry, maximum, x, y)
-                return separable.find_maxima(planner, geometry, x, planner.results[1])
+                return separable.find_maxima(planner, geometry, x, planner.results[1], last_nan)
             pool, items = work_items.over_windows(planner, geometry, x)
-            arguments = x, y, planner.results[1], pool
+            arguments = x, y, planner.results[1], pool, last_nan
             planner.launch(
                 kernels.max_pool_with_indices, items, *arguments, reads=reads_of(geometry)
             )

@@ -19,6 +19,7 @@ from ..runtime.planner import ArraySpec, Planner
 from ..schedule import plain, separable, variants, work_items
 from ..schedule.methods import Extreme
 from ..schedule.stages import reads_of, reduce_windows
+from .max_pool import Maxima
 from .windows import Padding, Pooling, Regular, Regular3D, Window3D
 
 
@@ -56,18 +57,18 @@ def max_pool3d_grad(
     return run(MaxPoolGrad(windows), {"x": x, "grad": grad}, out)
 
 
-class MaxPoolGrad(Pooling):
+class MaxPoolGrad(Maxima):
     def describe(self, x: ArraySpec, grad: ArraySpec) -> Operation:
         checks.dtype("x", x.dtype, checks.FLOATS, "a gradient")
         placed = self.windows.on("x", x.shape)
         checks.matches("grad", grad, ArraySpec(placed.out_shape, x.dtype), "the pooled x")
 
         def schedule(planner: Planner, geometry: Geometry) -> None:
-            if variants.runs_plainly(planner, geometry):
+            if not self.last_nan and variants.runs_plainly(planner, geometry):
                 return plain.launch(planner, pool3d.max_pool3d_grad, plain.params_of(geometry))
             geometry, (x, grad), (dx,) = geometry.simplified(), planner.inputs, planner.results
             winners = planner.scratch(geometry.outputs, _tap_number_dtype(geometry.taps))
-            _find_winners(planner, geometry, x, None, winners)
+            _find_winners(planner, geometry, x, None, winners, self.last_nan)
             _gather_by_winners(planner, geometry, winners, grad, dx)
 
         return placed.operation([x], schedule)
@@ -107,27 +108,27 @@ def max_pool3d_grad_grad(
     return run(MaxPoolGradGrad(windows), {"x": x, "grad_grad": grad_grad}, out)
 
 
-class MaxPoolGradGrad(Pooling):
+class MaxPoolGradGrad(Maxima):
     def describe(self, x: ArraySpec, grad_grad: ArraySpec) -> Operation:
         checks.dtype("x", x.dtype, checks.FLOATS, "a gradient")
         placed = self.windows.on("x", x.shape)
         checks.matches("grad_grad", grad_grad, x, "x")
 
         def schedule(planner: Planner, geometry: Geometry) -> None:
-            if variants.runs_plainly(planner, geometry):
+            if not self.last_nan and variants.runs_plainly(planner, geometry):
                 return plain.launch(planner, pool3d.max_pool3d_grad_grad, plain.params_of(geometry))
             geometry, (x, grad_grad), (y,) = geometry.simplified(), planner.inputs, planner.results
             if variants.runs_separably(planner, geometry, x):
-                return separable.take_at_maxima(planner, geometry, x, grad_grad, y)
+                return separable.take_at_maxima(planner, geometry, x, grad_grad, y, self.last_nan)
             pool, items = work_items.over_windows(planner, geometry, x)
-            arguments = x, grad_grad, y, pool
+            arguments = x, grad_grad, y, pool, self.last_nan
             planner.launch(kernels.max_pool_grad_grad, items, *arguments, reads=reads_of(geometry))
 
         return placed.operation([ArraySpec(placed.out_shape, x.dtype)], schedule)
 
 
 @dataclass
-class MaxPoolWithWinners(Pooling):
+class MaxPoolWithWinners(Maxima):
     """For training: the maxima, and a workspace that spares the gradient a second look at x."""
 
     winner_dtype: str
@@ -138,7 +139,7 @@ class MaxPoolWithWinners(Pooling):
 
         def schedule(planner: Planner, geometry: Geometry) -> None:
             (x,), (y, winners) = planner.inputs, planner.results
-            _find_winners(planner, geometry.simplified(), x, y, winners)
+            _find_winners(planner, geometry.simplified(), x, y, winners, self.last_nan)
 
         dtypes = x.dtype, np.dtype(self.winner_dtype)
         return placed.operation([ArraySpec(placed.out_shape, dtype) for dtype in dtypes], schedule)
@@ -146,7 +147,10 @@ class MaxPoolWithWinners(Pooling):
 
 @dataclass
 class MaxPoolGradFromWinners(Pooling):
+    """The winners are `MaxPoolWithWinners`' workspace, or else `MaxPool`'s indices."""
+
     input_shape: Shape
+    are_indices: bool = False
 
     def describe(self, grad: ArraySpec, winners: ArraySpec) -> Operation:
         placed = self.windows.on("x", self.input_shape)
@@ -155,7 +159,11 @@ class MaxPoolGradFromWinners(Pooling):
 
         def schedule(planner: Planner, geometry: Geometry) -> None:
             (grad, winners), (dx,) = planner.inputs, planner.results
-            _gather_by_winners(planner, geometry.simplified(), winners, grad, dx)
+            if not self.are_indices:
+                return _gather_by_winners(planner, geometry.simplified(), winners, grad, dx)
+            gather, items = work_items.over_inputs(planner, geometry, dx)
+            kernel = kernels.max_pool_grad_from_indices
+            planner.launch(kernel, items, winners, grad, dx, gather, reads=reads_of(geometry))
 
         return placed.operation([ArraySpec(self.input_shape, grad.dtype)], schedule)
 
@@ -165,14 +173,15 @@ def _tap_number_dtype(taps: int) -> np.dtype:
 
 
 def _find_winners(
-    planner: Planner, geometry: Geometry, x: Buffer, y: Buffer | None, winners: Buffer
+    planner: Planner, geometry: Geometry, x: Buffer, y: Buffer | None, winners: Buffer, last_nan: bool
 ) -> None:
     if variants.runs_separably(planner, geometry, x):
         if y is not None:
             reduce_windows(planner, geometry, Extreme(kernels.max_pool, x.format), x, y)
-        return separable.find_maxima(planner, geometry, x, winners, as_taps=True)
+        return separable.find_maxima(planner, geometry, x, winners, last_nan, as_taps=True)
     pool, items = work_items.over_windows(planner, geometry, x)
-    planner.launch(kernels.winning_taps, items, x, y, winners, pool, reads=reads_of(geometry))
+    arguments = x, y, winners, pool, last_nan
+    planner.launch(kernels.winning_taps, items, *arguments, reads=reads_of(geometry))
 
 
 def _gather_by_winners(

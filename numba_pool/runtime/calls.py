@@ -7,6 +7,7 @@ import inspect
 import pickle
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -27,6 +28,9 @@ lazy_runners: dict[str, Callable[[Operator, Inputs, ArrayLike, tuple[Step, ...]]
 
 _OPERATORS = "numba_pool.ops.", "numba_pool.ndimage", "numba_pool.volumes"
 _prepared: dict[Hashable, Prepared] = {}
+
+shortcuts: dict[Hashable, Any] = {}
+"""For adapters that hold on to plans. It is emptied when those are out of date."""
 
 
 def run(operator: Operator, inputs: Inputs, out: ArrayLike = None, then: Steps = None) -> ArrayLike:
@@ -92,6 +96,7 @@ def _package(thing: object) -> str:
 
 def forget_plans() -> None:
     _prepared.clear()
+    shortcuts.clear()
 
 
 @dataclass(frozen=True)

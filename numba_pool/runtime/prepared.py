@@ -24,10 +24,6 @@ Kept = TypeVar("Kept")
 _MOST_REMEMBERED = 4096
 
 
-class Fresh(tuple[ArrayLike, ...]):
-    """For `out`: arrays that an adapter has just made, which cannot overlap anything."""
-
-
 class Prepared:
     """An operator with its arguments checked. Call it with arrays, as often as you like."""
 
@@ -90,8 +86,6 @@ class Prepared:
         return plan
 
     def _outs(self, out: ArrayLike, given: list[Array]) -> list[Array]:
-        if type(out) is Fresh:
-            return [wrap(thing, "out") for thing in out]
         results, name = self.operation.results, self.operation.out_name
         outs: list[Array] = []
         is_several = isinstance(out, (tuple, list)) and 1 < len(out) == len(results)

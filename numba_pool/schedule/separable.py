@@ -27,8 +27,9 @@ def index_type(geometry: Geometry) -> np.dtype:
 
 
 def find_maxima(
-    planner: Planner, geometry: Geometry, x: Buffer, found: Buffer, as_taps: bool = False
-) -> None:
+    planner: Planner, geometry: Geometry, x: Buffer, found: Buffer, last_nan: bool,
+    as_taps: bool = False,
+) -> None:  # fmt: skip
     """Each window's first maximum, as an index in its image or as the number of its tap."""
     axes, index, numbering = geometry.axes, index_type(geometry), None
     if as_taps:
@@ -42,15 +43,15 @@ def find_maxima(
         sources = (x, None) if one.is_first else one.sources
         results = (None, found) if one.is_last else one.results
         pitch = math.prod(axis.size for axis in axes[one.axis + 1 :])
-        numbers = pitch, index, numbering if one.is_last else None
+        numbers = pitch, index, numbering if one.is_last else None, x.format if last_nan else None
         one.launch(planner, max_pool.first_maxima, *sources, *results, one.lines, *numbers)
 
 
 def take_at_maxima(
-    planner: Planner, geometry: Geometry, x: Buffer, taken: Buffer, y: Buffer
+    planner: Planner, geometry: Geometry, x: Buffer, taken: Buffer, y: Buffer, last_nan: bool
 ) -> None:
     places = planner.scratch(geometry.outputs, index_type(geometry))
-    find_maxima(planner, geometry, x, places)
+    find_maxima(planner, geometry, x, places, last_nan)
     grid = Extent.of(math.prod(axis.out for axis in geometry.axes)), Extent.of(geometry.channels)
     planner.launch(max_pool.take_at_maxima, y.size, taken, places, y, grid, geometry.pixels)
 

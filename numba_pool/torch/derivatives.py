@@ -27,6 +27,8 @@ def _transposed(derivative: Derivative) -> Derivative:
 
 
 def _scatter(grad: Tensor, x: Tensor, winners: Tensor | None, windows: Windows) -> Tensor:
+    if winners is None:
+        _, winners = max_pool(x.detach(), windows, "winners")
     return max_pool_grad(x, grad, winners, windows)
 
 
@@ -39,7 +41,7 @@ def _zeros(_: Tensor, x: Tensor, *__: Any) -> Tensor:
 
 
 def _pooled_zeros(_: Tensor, x: Tensor, __: Tensor | None, windows: Windows) -> Tensor:
-    return x.new_zeros(results.pooled_shape(x, windows))
+    return x.new_zeros(results.pooled_shape(x.shape, windows))
 
 
 # A small change of x moves no winner, so the gradients' own derivatives by x are zero.
@@ -59,7 +61,7 @@ max_pool_grad_grad.derive(
 
 
 def _keep_outline(_: Tensor, x: Tensor, windows: Windows, *options: Any) -> Sequence[Any]:
-    return x.shape[1:], results.is_channels_last(x, windows), windows, *options
+    return x.shape[1:], results.keeps_channels_last(x, windows), windows, *options
 
 
 _MEAN = Derivative(

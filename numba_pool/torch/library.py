@@ -1,146 +1,74 @@
 """The operators that are registered with `torch.library`. Their derivatives are in derivatives.py.
 
-Tensors are channels-first in shape, and a pool's may lack the batch axis. `windows` is a flat list:
-each axis's output size for an adaptive pool, and otherwise its window, stride, padding, dilation
-and ceil mode.
+Each function says which work its arguments call for. pools.py describes `windows`.
 """
 
-from typing import Sequence  # noqa: UP035 - torch 2.6 infers no schema from the other Sequence
+from collections.abc import Sequence
 
-import torch
 from torch import Tensor
 
-from ..backends.settings import settings
-from ..ops.adaptive import Adaptive
-from ..ops.avg_pool import AvgPool, AvgPoolGrad
 from ..ops.lrn import Lrn, LrnGrad
-from ..ops.max_pool import MaxPool
-from ..ops.max_pool_grad import (
-    MaxPoolGrad,
-    MaxPoolGradFromWinners,
-    MaxPoolGradGrad,
-    MaxPoolWithWinners,
-)
-from ..ops.windows import Regular, Windows
-from ..runtime.calls import run
 from ..runtime.operation import Operator
-from ..runtime.prepared import Fresh
 from . import results
-from .registering import composite, operator
+from .launching import Work
+from .pools import LAYOUT, Pool
+from .registering import operator
 
-_LAYOUT = "channels_first"
+Windows = Sequence[int]
 
-
-def _into(outs: Sequence[Tensor], call: Operator, inputs: dict[str, Tensor]) -> Tensor:
-    # `options(threads=...)` would add 4 microseconds to each call.
-    before, settings.threads = settings.threads, torch.get_num_threads()
-    try:
-        run(call, inputs, Fresh(outs))
-    finally:
-        settings.threads = before
-    return outs[0]
+_COUNTING = "bool include_pad, SymInt? override"
+_RESPONSE = "SymInt size, float alpha, float beta, float k"
 
 
-def _pool_into(
-    outs: Sequence[Tensor], call: Operator, inputs: dict[str, Tensor], windows: Sequence[int]
-) -> Tensor:
-    """The kernels want a batch axis."""
-    first = outs[0]
-    if first.dim() == results.rank_of(windows) + 1:
-        outs = [tensor[None] for tensor in outs]
-        inputs = {name: tensor[None] for name, tensor in inputs.items()}
-    _into(outs, call, inputs)
-    return first
+@operator("(Tensor x, SymInt[] windows, str extra) -> (Tensor, Tensor)", results.maxima)
+def max_pool(x: Tensor, windows: Windows, extra: str) -> Work:
+    return Pool("max", x.shape, windows).forward(0, extra)
 
 
-def _batched(shape: Sequence[int], windows: Sequence[int]) -> tuple[int, ...]:
-    return (1, *shape)[-2 - results.rank_of(windows) :]
+@operator("(Tensor x, Tensor grad, Tensor winners, SymInt[] windows) -> Tensor", results.max_grad)
+def max_pool_grad(x: Tensor, grad: Tensor, winners: Tensor, windows: Windows) -> Work:
+    return Pool("max", x.shape, windows).max_backward(1, 2)
 
 
-def _placed(windows: Sequence[int], shape: Sequence[int]) -> Windows:
-    if results.is_adaptive(windows):
-        return Adaptive(_LAYOUT, results.bins(shape, windows))
-    window, stride, padding, dilation = windows[::5], windows[1::5], windows[2::5], windows[3::5]
-    return Regular(_LAYOUT, window, stride, padding, dilation, ceil_mode=bool(windows[4]))
+@operator("(Tensor x, SymInt[] windows, Tensor grad_grad) -> Tensor", results.pooled)
+def max_pool_grad_grad(x: Tensor, windows: Windows, grad_grad: Tensor) -> Work:
+    return Pool("max", x.shape, windows).at_maxima(0, 2)
 
 
-@operator(results.maxima)
-def max_pool(x: Tensor, windows: Sequence[int], extra: str) -> tuple[Tensor, Tensor]:
-    """`extra` names the second result: "indices", "winners" for the gradient, or "" for none."""
-    y, second = results.maxima(x, windows, extra)
-    placed = _placed(windows, x.shape)
-    call: Operator = MaxPool(placed, return_indices=bool(extra))
-    if extra == "winners":
-        call = MaxPoolWithWinners(placed, "u1" if second.itemsize == 1 else "i8")
-    _pool_into([y, second] if extra else [y], call, {"input": x}, windows)
-    return y, second
+@operator(f"(Tensor x, SymInt[] windows, {_COUNTING}) -> Tensor", results.means)
+def avg_pool(x: Tensor, windows: Windows, include_pad: bool, override: int | None) -> Work:
+    return Pool("avg", x.shape, windows, include_pad, override).forward(0)
 
 
-@operator(results.max_grad)
-def max_pool_grad(
-    x: Tensor, grad: Tensor, winners: Tensor | None, windows: Sequence[int]
-) -> Tensor:
-    dx, placed = results.max_grad(x, grad, winners, windows), _placed(windows, x.shape)
-    if winners is None:
-        return _pool_into([dx], MaxPoolGrad(placed), {"input": x, "grad": grad}, windows)
-    call = MaxPoolGradFromWinners(placed, _batched(x.shape, windows))
-    return _pool_into([dx], call, {"grad": grad, "winners": winners}, windows)
-
-
-@operator(results.pooled)
-def max_pool_grad_grad(x: Tensor, windows: Sequence[int], grad_grad: Tensor) -> Tensor:
-    y, inputs = results.pooled(x, windows), {"input": x, "grad_grad": grad_grad}
-    return _pool_into([y], MaxPoolGradGrad(_placed(windows, x.shape)), inputs, windows)
-
-
-@operator(results.means)
-def avg_pool(x: Tensor, windows: Sequence[int], include_pad: bool, override: int | None) -> Tensor:
-    call = AvgPool(_placed(windows, x.shape), include_pad, override)
-    return _pool_into([results.means(x, windows)], call, {"input": x}, windows)
-
-
-@operator(results.mean_grad)
+@operator(
+    f"(Tensor grad, SymInt[] shape, bool channels_last, SymInt[] windows, {_COUNTING}) -> Tensor",
+    results.mean_grad,
+)
 def avg_pool_grad(
     grad: Tensor,
     shape: Sequence[int],
     channels_last: bool,
-    windows: Sequence[int],
+    windows: Windows,
     include_pad: bool,
     override: int | None,
-) -> Tensor:
+) -> Work:
     """`shape` is the input's without the first axis, which `vmap` may lengthen."""
-    dx = results.mean_grad(grad, shape, channels_last)
-    call = AvgPoolGrad(_placed(windows, shape), _batched(dx.shape, windows), include_pad, override)
-    return _pool_into([dx], call, {"grad": grad}, windows)
+    return Pool("avg", (len(grad), *shape), windows, include_pad, override).mean_backward(0)
 
 
 def _lrn(kind: type[Lrn | LrnGrad], size: int, alpha: float, beta: float, k: float) -> Operator:
     reach = size // 2, (size - 1) // 2
-    return kind(size, alpha, beta, k, mode="cross_map", scaled=True, reach=reach, layout=_LAYOUT)
+    return kind(size, alpha, beta, k, mode="cross_map", scaled=True, reach=reach, layout=LAYOUT)
 
 
-@operator(results.normalized)
-def local_response_norm(x: Tensor, size: int, alpha: float, beta: float, k: float) -> Tensor:
-    y = results.normalized(x)
-    return _into([y], _lrn(Lrn, size, alpha, beta, k), {"input": x})
+@operator(f"(Tensor x, {_RESPONSE}) -> Tensor", results.normalized)
+def local_response_norm(x: Tensor, size: int, alpha: float, beta: float, k: float) -> Work:
+    return Work("local_response_norm", _lrn(Lrn, size, alpha, beta, k), {"input": 0})
 
 
-@operator(results.normalized)
+@operator(f"(Tensor x, Tensor grad, {_RESPONSE}) -> Tensor", results.normalized)
 def local_response_norm_grad(
     x: Tensor, grad: Tensor, size: int, alpha: float, beta: float, k: float
-) -> Tensor:
-    dx, inputs = results.normalized(x), {"input": x, "grad": grad}
-    return _into([dx], _lrn(LrnGrad, size, alpha, beta, k), inputs)
-
-
-# Under `jit.trace` a tensor's sizes are tensors, and a list of integers would freeze them.
-
-
-@composite
-def traced_max_pool(x: Tensor, windows: Tensor, extra: str) -> tuple[Tensor, Tensor]:
-    return max_pool(x, [int(n) for n in windows], extra)
-
-
-@composite
-def traced_avg_pool(x: Tensor, windows: Tensor, include_pad: bool, override: int | None) -> Tensor:
-    return avg_pool(x, [int(n) for n in windows], include_pad, override)
+) -> Work:
+    gradient = _lrn(LrnGrad, size, alpha, beta, k)
+    return Work("local_response_norm_backward", gradient, {"input": 0, "grad": 1})

@@ -14,25 +14,24 @@ from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
 
 from ..backends.tensors import is_observed, is_plain
+from ..runtime.calls import shortcuts
+from ..runtime.prepared import remember
+from .launching import Launcher, Work, key_of
 from .recording import Derivative, Keep, recorder
 
 _LIBRARY = torch.library.Library("numba_pool", "DEF")
 
 
-def _define(function: Callable[..., Any]) -> torch._ops.OpOverload:
-    schema = torch.library.infer_schema(function, mutates_args=())
-    _LIBRARY.define(function.__name__ + schema, tags=(torch.Tag.pt2_compliant_tag,))
-    return getattr(torch.ops.numba_pool, function.__name__).default
-
-
 class Operator:
-    """`results` allocates what the function returns, for real and for fake tensors.
+    """`work` takes the schema's arguments, and `results` allocates, for real and for fake tensors.
 
-    The function must treat the entries along its tensors' first axis independently.
+    The work must treat the entries along its tensors' first axis independently.
     """
 
-    def __init__(self, function: Callable[..., Any], results: Callable[..., Any]) -> None:
-        self.function, self.registered = function, _define(function)
+    def __init__(self, work: Callable[..., Work], schema: str, results: Callable[..., Any]) -> None:
+        self.work, self.results = work, results
+        _LIBRARY.define(work.__name__ + schema, tags=(torch.Tag.pt2_compliant_tag,))
+        self.registered = getattr(torch.ops.numba_pool, work.__name__).default
         _LIBRARY.impl(self.registered, self._compute, "CompositeExplicitAutograd")
         _LIBRARY.impl(self.registered, self._differentiate, "Autograd", with_keyset=True)
         torch.library.register_fake(self.registered, results, lib=_LIBRARY)
@@ -40,7 +39,7 @@ class Operator:
 
     def derive(self, keep: Keep, derivatives: dict[int, Derivative]) -> None:
         """Give it a derivative for each of its floating-point tensors, by their positions."""
-        self._record = recorder(self.function.__name__, keep, derivatives)
+        self._record = recorder(self.work.__name__, keep, derivatives)
 
     def __call__(self, *arguments: Any) -> Any:
         # The dispatcher doubles the cost of a call, and has nothing to add for plain tensors.
@@ -53,14 +52,21 @@ class Operator:
                     return self.registered(*arguments)
                 trains = trains or argument.requires_grad
         if trains and torch.is_grad_enabled():
-            return self._record(self.function, *arguments)
-        return self.function(*arguments)
+            return self._record(self._launch, *arguments)
+        return self._launch(*arguments)
+
+    def _launch(self, *arguments: Any) -> Any:
+        launcher = shortcuts.get(key := key_of(self, arguments))
+        if launcher is None:
+            results = self.results(*arguments)
+            results = results if isinstance(results, tuple) else (results,)
+            launcher = remember(shortcuts, key, Launcher(self.work(*arguments), arguments, results))
+        return launcher(arguments)
 
     @torch._disable_dynamo
     def _compute(self, *arguments: Any) -> Any:
         """The dispatcher's last stop, where all derivatives have been seen to."""
-        with torch.no_grad(), forward_ad._set_fwd_grad_enabled(False):
-            return self.function(*arguments)
+        return self._launch(*arguments)
 
     @torch._disable_dynamo
     def _differentiate(self, keys: torch.DispatchKeySet, *arguments: Any) -> Any:
@@ -86,12 +92,5 @@ class Operator:
         return tuple(each.unflatten(0, (count, length)) for each in result), 0
 
 
-def operator(results: Callable[..., Any]) -> Callable[[Callable[..., Any]], Operator]:
-    return lambda function: Operator(function, results)
-
-
-def composite(function: Callable[..., Any]) -> torch._ops.OpOverload:
-    """Register a function of other operators, which `jit.trace` then records as one step."""
-    registered = _define(function)
-    _LIBRARY.impl(registered, function, "CompositeImplicitAutograd")
-    return registered
+def operator(schema: str, results: Callable[..., Any]) -> Callable[[Callable[..., Work]], Operator]:
+    return lambda work: Operator(work, schema, results)

@@ -1,7 +1,7 @@
 """Allocating results, with the shapes and strides that torch gives its own.
 
 Strides are part of a result: they decide whether the caller's next `view` works. `windows` is
-described in library.py. All arithmetic here is such that symbolic sizes can follow it.
+described in pools.py. All arithmetic here is such that symbolic sizes can follow it.
 """
 
 import math
@@ -29,9 +29,9 @@ def bins(shape: Sequence[int], windows: Sequence[int]) -> list[int]:
     ]
 
 
-def pooled_shape(x: Tensor, windows: Sequence[int]) -> list[int]:
+def pooled_shape(sizes: Sequence[int], windows: Sequence[int]) -> list[int]:
     """Impossible windows are refused later."""
-    rank, shape = rank_of(windows), [*x.shape]
+    rank, shape = rank_of(windows), [*sizes]
     if is_adaptive(windows):
         return shape[:-rank] + bins(shape, windows)
     for n in range(rank):
@@ -41,6 +41,23 @@ def pooled_shape(x: Tensor, windows: Sequence[int]) -> list[int]:
         last = min(room + stride - 1, size + padding - 1) if ceil_mode else room
         shape[n - rank] = max(last // stride + 1, 0)
     return shape
+
+
+def follows_sizes(shape: Sequence[int], windows: Sequence[int]) -> bool:
+    """Whether the windows are bins, or take whole axes as in `max_pool1d(x, x.shape[-1])`."""
+    if is_adaptive(windows):
+        return True
+    for n, size in enumerate(shape[-rank_of(windows) :]):
+        window, stride, padding, dilation = windows[5 * n : 5 * n + 4]
+        is_whole = window == size and dilation == 1
+        if padding != 0 or not (is_whole or (window == 1 and stride == 1)):
+            return False
+    return True
+
+
+def has_few_taps(shape: Sequence[int], windows: Sequence[int]) -> bool:
+    """Whether a byte tells a window's winner."""
+    return not follows_sizes(shape, windows) and math.prod(windows[::5]) <= 256
 
 
 def is_channels_last(x: Tensor, windows: Sequence[int]) -> bool:
@@ -67,38 +84,42 @@ def _empty_in_order(like: Tensor, shape: Sequence[int], order: list[int]) -> Ten
 
 
 def maxima(x: Tensor, windows: Sequence[int], extra: str) -> tuple[Tensor, Tensor]:
-    y = _empty_maxima(x, windows, extra)
+    shape = pooled_shape(x.shape, windows)
+    has_own_kernel = len(windows) == 5 and x.is_cpu and not extra  # in torch, for max_pool1d
+    y = x.new_empty(shape) if has_own_kernel else _empty_for_max(x, windows, shape)
     if not extra:
         return y, x.new_empty((x.shape[0], 0), dtype=torch.uint8)
-    is_few = extra == "winners" and not is_adaptive(windows) and math.prod(windows[::5]) <= 256
-    return y, y.new_empty_strided(y.shape, y.stride(), dtype=torch.uint8 if is_few else torch.int64)
+    is_byte = extra == "winners" and has_few_taps(x.shape, windows)
+    dtype = torch.uint8 if is_byte else torch.int64
+    return y, y.new_empty_strided(y.shape, y.stride(), dtype=dtype)
 
 
-def _empty_maxima(x: Tensor, windows: Sequence[int], extra: str) -> Tensor:
-    rank, shape = rank_of(windows), pooled_shape(x, windows)
+def _empty_for_max(x: Tensor, windows: Sequence[int], shape: Sequence[int]) -> Tensor:
+    rank = rank_of(windows)
     if is_adaptive(windows):
         return empty(x, shape, rank < 3 and is_channels_last(x, windows))
-    if rank == 1 and x.is_cpu and not extra:  # torch has a kernel of its own for this
-        return x.new_empty(shape)
     if rank == 3 and x.dim() == 4:  # the one unbatched pool that keeps channels last
         is_last = not x.is_contiguous() and x.movedim(0, -1).is_contiguous()
         return _empty_in_order(x, shape, [1, 2, 3, 0] if is_last else [0, 1, 2, 3])
     return empty(x, shape, is_channels_last(x, windows))
 
 
+def keeps_channels_last(x: Tensor, windows: Sequence[int]) -> bool:
+    """Of a mean and its gradient. In three dimensions, only torch's global mean does."""
+    is_global = is_adaptive(windows) and bins(x.shape, windows) == [1, 1, 1]
+    return (rank_of(windows) < 3 or is_global) and is_channels_last(x, windows)
+
+
 def means(x: Tensor, windows: Sequence[int], *_: object) -> Tensor:
-    """In three dimensions, only torch's global mean keeps channels last."""
-    shape = pooled_shape(x, windows)
-    may_be_last = rank_of(windows) < 3 or (is_adaptive(windows) and shape[-3:] == [1, 1, 1])
-    return empty(x, shape, may_be_last and is_channels_last(x, windows))
+    return empty(x, pooled_shape(x.shape, windows), keeps_channels_last(x, windows))
 
 
 def pooled(x: Tensor, windows: Sequence[int], *_: object) -> Tensor:
-    return empty(x, pooled_shape(x, windows), is_channels_last(x, windows))
+    return empty(x, pooled_shape(x.shape, windows), is_channels_last(x, windows))
 
 
-def max_grad(x: Tensor, grad: Tensor, winners: Tensor | None, windows: Sequence[int]) -> Tensor:
-    return empty(x, x.shape, is_channels_last(x, windows))
+def max_grad(x: Tensor, grad: Tensor, winners: Tensor, windows: Sequence[int]) -> Tensor:
+    return _empty_for_max(x, windows, x.shape)
 
 
 def mean_grad(grad: Tensor, shape: Sequence[int], channels_last: bool, *_: object) -> Tensor:

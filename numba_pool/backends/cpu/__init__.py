@@ -20,6 +20,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from ..base import Array, Device, Launch, Order, Shape
 from ..host_memory import SCRATCH, empty
 from ..reports import REPORT_BYTES, Report
+from ..settings import settings
 from .float_mode import entry_point
 from .target import ADDRESSES, ENTRY, HostTarget
 from .threads import helpers, thread_count
@@ -82,8 +83,9 @@ class CpuDevice(Device):
     def load(self, binary: bytes) -> Any:
         with global_compiler_lock:
             library = self._codegen.unserialize_library(marshal.loads(binary))
-            function: Any = _FUNCTION(library.get_pointer_to_function(library.name))
-        function.library = library
+            address = library.get_pointer_to_function(library.name)
+        function: Any = _FUNCTION(address)
+        function.library, function.address = library, address
         return function
 
     def has_masks(self, dtype: np.dtype) -> bool:
@@ -111,9 +113,8 @@ class CpuDevice(Device):
             if threads == 1:
                 kernel.handle(job(0, 0, 1, *addresses), scalars, True)
             else:
-                helpers.share(
-                    kernel.handle, job(0, 0, 2 * threads, *addresses), scalars, threads - 1
-                )
+                shared = job(0, 0, 2 * threads, *addresses)
+                (settings.team or helpers).share(kernel.handle, shared, scalars, threads - 1)
             if report:
                 if kernel.facts.prints:
                     report.print_log()

@@ -14,8 +14,8 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from llvmlite import binding, ir
-from numba.core.codegen import JITCPUCodegen
-from numba.core.compiler_lock import global_compiler_lock
+
+from .routines import routine
 
 _VOID, _I32, _I64 = ir.VoidType(), ir.IntType(32), ir.IntType(64)
 
@@ -68,18 +68,11 @@ def entry_point(name: str, body: str, kind: ir.FunctionType, register: Register 
 
 @functools.cache
 def _compiled_swap() -> Callable[[int], int]:
-    module = ir.Module()
-    module.triple = binding.get_process_triple()
-    function = ir.Function(module, ir.FunctionType(_I64, [_I64]), "swap_float_mode")
-    builder = ir.IRBuilder(function.append_basic_block())
-    builder.ret(_HOST.swap(builder, function.args[0]))
-    with global_compiler_lock:
-        library = JITCPUCodegen("numba_pool").create_library(function.name)
-        library.add_ir_module(module)
-        address = library.get_pointer_to_function(function.name)
-    swap = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(address)
-    vars(swap)["library"] = library  # which owns the code
-    return swap
+    def body(builder: ir.IRBuilder, mode: ir.Value) -> None:
+        builder.ret(_HOST.swap(builder, mode))
+
+    address = routine("swap_float_mode", ir.FunctionType(_I64, [_I64]), body)
+    return ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(address)
 
 
 def swap(mode: int) -> int:

@@ -158,6 +158,9 @@ class Format:
         size = signed & int(np.iinfo(self._signed).max)
         return where(size > infinity, infinity + 1, where(signed < 0, -size, size))
 
+    def is_nan_rank(self, rank: Value) -> Number:
+        return self.is_float and rank > _INFINITY_BITS[self.name]
+
     def flipped(self, bits: Value) -> Value:
         """Bits whose order is the reverse, so that a minimum is a flipped maximum."""
         if not self.is_float:

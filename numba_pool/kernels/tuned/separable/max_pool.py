@@ -10,6 +10,7 @@ from ....geometry.axes import Axis
 from ....lang.machine import (
     Buffer,
     Extent,
+    Format,
     Number,
     Value,
     cast,
@@ -61,8 +62,12 @@ def first_maxima(
     pitch: Value,
     index_type: np.dtype,
     numbering: TapNumbering | None,
+    last_nan_of: Format | None,
 ) -> None:
-    """After the first pass, `x` holds the earlier `maxima`, and `places` what was `found`."""
+    """After the first pass, `x` holds the earlier `maxima`, and `places` what was `found`.
+
+    If the input's format is given, the last of its NaNs wins.
+    """
     rank_type = x.format.rank_type
 
     def term(tap: Tap) -> Parts:
@@ -70,7 +75,10 @@ def first_maxima(
         return x.format.rank(x.bits(tap)), place if places is None else place + places.bits(tap)
 
     def first_highest(a: Parts, b: Parts) -> Parts:
-        wins = (a[0] > b[0]) | ((a[0] == b[0]) & (a[1] < b[1]))
+        is_preferred = a[1] < b[1]
+        if last_nan_of:
+            is_preferred = where(last_nan_of.is_nan_rank(a[0]), a[1] > b[1], is_preferred)
+        wins = (a[0] > b[0]) | ((a[0] == b[0]) & is_preferred)
         return where(wins, a[0], b[0]), where(wins, a[1], b[1])
 
     nothing = int(np.iinfo(rank_type).min), int(np.iinfo(index_type).max)

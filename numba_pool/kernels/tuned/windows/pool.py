@@ -224,8 +224,9 @@ class Window:
             t = first + n * lanes
             tap = axis.tap(o, t)
             span = Span(self._start((*along, tap)), lanes, high=stop - t)
-            columns = lane_numbers(lanes, 1) + cast(tap.position, lane_numbers(lanes, 1).dtype)
-            term = reduction.term(Tap(span, self.pool.axes, (*along, AxisTap(None, columns))))
+            steps = lane_numbers(lanes, 1)
+            taps = AxisTap(*(steps + cast(n, steps.dtype) for n in (t, tap.position)))
+            term = reduction.term(Tap(span, self.pool.axes, (*along, taps)))
             return reduction.only_where(span.mask(), term)
 
         return reduction.over(0, ceil_div(stop - first, lanes), lanes, piece)

@@ -1,0 +1,125 @@
+"""The way of a layer's call: to our operators, or to torch's own function."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ..backends.tensors import is_observed, is_plain
+from ..runtime.calls import shortcuts
+from ..runtime.prepared import remember
+from . import arguments, library, overrides, rules, tally
+from .launching import outline
+from .pools import Pool
+from .rules import Part
+
+Options = tuple[Any, ...]
+
+_is_exporting = getattr(torch.compiler, "is_exporting", torch.compiler.is_compiling)  # since 2.7
+_REFUSALS = RuntimeError, TypeError, ValueError, IndexError
+
+
+class _Call(NamedTuple):
+    pool: Pool
+    gives_indices: bool = False
+
+
+def pool(name: str, x: Tensor, options: Options) -> Any:
+    """`options` are all the other arguments of torch's function of that name."""
+    call, trains = None, isinstance(x, Tensor) and x.requires_grad and torch.is_grad_enabled()
+    if why := _is_torchs_own(x):
+        if torch.compiler.is_dynamo_compiling() and not rules.lacks_kernels_for(x):
+            call = _read(name, x, options)  # it could not catch torch's refusal
+            why = None if rules.torch_refuses(call.pool, x) else why
+    elif torch.compiler.is_compiling() or is_observed() or not is_plain(x):
+        call = _read(name, x, options)
+        why = rules.cannot_run(call.pool, x)
+    else:
+        key = name, outline(x), trains, pickle.dumps(options)
+        call, why = shortcuts.get(key) or remember(shortcuts, key, _choose(name, x, options, trains))
+    if why:
+        return _hand_over(name, why, x, options, lambda: _run(_read(name, x, options), x, trains))
+    assert call is not None
+    return _run(call, x, trains)
+
+
+def _is_torchs_own(x: Any) -> str | None:
+    """A graph that outlives the process must hold only torch's operators."""
+    if not isinstance(x, Tensor) or torch.jit.is_tracing() or _is_exporting():
+        return "traced"
+    if type(x) is not Tensor and type(x).__torch_dispatch__ is not Tensor.__torch_dispatch__:
+        return "the kind of tensor"
+    return rules.lacks_kernels_for(x)
+
+
+def _choose(name: str, x: Tensor, options: Options, trains: bool) -> tuple[_Call, str | None]:
+    call = _read(name, x, options)
+    why = rules.cannot_run(call.pool, x)
+    if why or rules.torch_refuses(call.pool, x) or (trains and rules.adds_atomically(call.pool, x)):
+        return call, why
+    part = Part.FORWARD | Part.BACKWARD if trains else Part.FORWARD
+    return call, rules.is_sooner_in_torch(call.pool, x, part, is_layer=True)
+
+
+def _read(name: str, x: Tensor, options: Options) -> _Call:
+    rank, shape = int(name[-2]), x.shape
+    if len(shape) not in (rank + 1, rank + 2):
+        raise ValueError(f"input must have {rank + 1} or {rank + 2} axes, not shape {tuple(shape)}")
+    if name.startswith("adaptive"):
+        kind, windows = name.split("_")[1], arguments.adaptive(rank, options[0])
+        return _Call(Pool(kind, shape, windows), kind == "max" and options[1])
+    if name.startswith("max"):
+        return _Call(Pool("max", shape, arguments.regular(rank, *options[:5])), options[5])
+    windows = arguments.regular(rank, *options[:3], ceil_mode=options[3])
+    return _Call(Pool("avg", shape, windows, *options[4:]))
+
+
+def _run(call: _Call, x: Tensor, trains: bool) -> Any:
+    pool = call.pool
+    is_widened = pool.rank == 3 and not (call.gives_indices and not pool.is_adaptive)
+    if is_widened and x.is_cpu and _is_widened(x):
+        x = x.float()
+    if pool.kind == "avg":
+        return library.avg_pool(x, pool.windows, pool.include_pad, pool.override)
+    extra = "indices" if call.gives_indices else "winners" if trains else ""
+    y, indices = library.max_pool(x, pool.windows, extra)
+    return (y, indices) if call.gives_indices else y
+
+
+def _is_widened(x: Tensor) -> bool:
+    """By autocast, for an operator that it runs in float32."""
+    return x.dtype in (torch.float16, torch.bfloat16) and torch.is_autocast_enabled(x.device.type)
+
+
+def _hand_over(name: str, why: str, x: Any, options: Options, ours: Callable[[], Any]) -> Any:
+    """If torch refuses the call, we either run it or say what is wrong with it."""
+    if torch.compiler.is_dynamo_compiling():
+        return getattr(functional, name)(x, *options)
+    try:
+        result = getattr(functional, name)(x, *options)
+    except _REFUSALS:
+        if not isinstance(x, Tensor) or rules.lacks_kernels_for(x):
+            raise
+    else:
+        if not overrides.is_enabled():  # or it has been counted
+            tally.calls[name, why] += 1
+        return result
+    return ours()
+
+
+def normalize(x: Tensor, size: int, alpha: float, beta: float, k: float) -> Tensor:
+    def ours() -> Tensor:
+        if x.dim() < 3:
+            raise ValueError(f"input must have 3 or more axes, not shape {tuple(x.shape)}")
+        is_widened = (x.is_cuda or x.dim() > 3) and _is_widened(x)
+        sizes = arguments.per_axis("size", size, 1)
+        return library.local_response_norm(x.float() if is_widened else x, *sizes, alpha, beta, k)
+
+    if why := _is_torchs_own(x) or rules.cannot_take(x):
+        return _hand_over("local_response_norm", why, x, (size, alpha, beta, k), ours)
+    return ours()

@@ -1,0 +1,171 @@
+"""`enable()`: our kernels in the place of torch's own, below autograd, tracers and transforms."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import threading
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..backends.tensors import is_observed, is_plain
+from ..runtime.calls import shortcuts
+from ..runtime.prepared import remember
+from . import arguments, results, rules, tally
+from .launching import Launcher, key_of
+from .pools import Pool
+from .rules import Part
+
+
+class _Operator(NamedTuple):
+    """One of torch's operators. A gradient takes `grad` first, and for a maximum `indices` last."""
+
+    name: str  # in reports
+    kind: str
+    rank: int
+    is_adaptive: bool
+    is_gradient: bool
+
+    def pool(self, given: Sequence[Any]) -> Pool:
+        x, *options = given[self.is_gradient :]
+        if x.dim() not in (self.rank + 1, self.rank + 2):
+            raise ValueError("torch has the message for this")
+        if self.is_adaptive:
+            sizes = given[0].shape[-self.rank :] if self.is_gradient else options[0]
+            return Pool(self.kind, x.shape, arguments.adaptive(self.rank, sizes))
+        if self.kind == "max":
+            return Pool("max", x.shape, arguments.regular(self.rank, *options[:5]))
+        options += [None, (), 0, False, True, None][len(options) :]  # the dispatcher drops defaults
+        windows = arguments.regular(self.rank, *options[:3], ceil_mode=options[3])
+        return Pool("avg", x.shape, windows, *options[4:])
+
+    def choose(self, given: Sequence[Any], must_repeat: bool) -> Launcher | str:
+        """Our way to run a call, or the reason why torch keeps it."""
+        x, tensors = given[self.is_gradient], [it for it in given if isinstance(it, Tensor)]
+        if not all(is_plain(it) and it.device == x.device for it in tensors):
+            return "the kind of tensor"
+        try:
+            pool = self.pool(given)
+            if why := rules.lacks_kernels_for(x) or rules.cannot_run(pool, x):
+                return why
+            if rules.torch_refuses(pool, x):
+                return "the arguments"
+            part = Part.BACKWARD if self.is_gradient else Part.FORWARD
+            is_needed = must_repeat and self.is_gradient and x.is_cuda
+            if not is_needed and (why := rules.is_sooner_in_torch(pool, x, part, is_layer=False)):
+                return why
+            return self._launcher(pool, x, given)
+        except (TypeError, ValueError):
+            return "the arguments"
+
+    def _launcher(self, pool: Pool, x: Tensor, given: Sequence[Any]) -> Launcher:
+        if self.is_gradient:
+            if given[0].dtype != x.dtype or (self.kind == "max" and given[-1].dtype != torch.int64):
+                raise TypeError("torch has the message for this")
+            if self.kind == "max":
+                work = pool.max_backward(0, len(given) - 1, are_indices=True)
+                return Launcher(work, given, [results.max_grad(x, x, x, pool.windows)])
+            work, shape = pool.mean_backward(0), x.shape
+        elif self.kind == "max":
+            extra = "indices" if self.rank > 1 else ""
+            maxima = results.maxima(x, pool.windows, extra)
+            return Launcher(pool.forward(0, extra), given, maxima if extra else maxima[:1])
+        else:
+            work, shape = pool.forward(0), torch.Size(results.pooled_shape(x.shape, pool.windows))
+        is_last = self.rank < 3 and results.is_channels_last(x, pool.windows)
+        return Launcher(work, given, [results.empty(x, shape, is_last)])
+
+
+def _operators() -> dict[str, _Operator]:
+    """By their names in `aten`. torch runs other 1-D pools as 2-D, and a global mean as `mean`."""
+    found = {}
+    for rank in 2, 3:
+        for aten, kind, is_adaptive in (
+            (f"max_pool{rank}d_with_indices", "max", False),
+            (f"avg_pool{rank}d", "avg", False),
+            (f"adaptive_max_pool{rank}d", "max", True),
+            (f"_adaptive_avg_pool{rank}d", "avg", True),
+        ):
+            for suffix in "", "_backward":
+                name = aten.lstrip("_").removesuffix("_with_indices") + suffix
+                found[aten + suffix] = _Operator(name, kind, rank, is_adaptive, bool(suffix))
+    return found
+
+
+def _kernel(operator: _Operator, original: Any) -> Callable[..., Any]:
+    def kernel(keys: torch.DispatchKeySet, *given: Any) -> Any:
+        must_repeat = torch._C._get_deterministic_algorithms()
+        key = must_repeat, key_of(operator.name, given)
+        way = shortcuts.get(key) or remember(shortcuts, key, operator.choose(given, must_repeat))
+        if type(way) is Launcher:
+            return way(given)
+        tally.calls[operator.name, way] += 1
+        return original.call_boxed(keys, *given)
+
+    return torch._disable_dynamo(kernel)
+
+
+def _max_pool1d(original: Any) -> Callable[..., Any]:
+    """Where the CPU needs no gradient, torch's `max_pool1d` calls no operator of the others."""
+    ours = _kernel(_Operator("max_pool1d", "max", 1, False, False), original)
+
+    def kernel(keys: torch.DispatchKeySet, x: Tensor, *options: Any) -> Any:
+        is_seen = is_observed() or torch.autograd.forward_ad._current_level >= 0
+        if is_seen or not is_plain(x) or (x.requires_grad and torch.is_grad_enabled()):
+            return original.call_boxed(keys, x, *options)
+        return ours(keys, x, *options)
+
+    return torch._disable_dynamo(kernel)
+
+
+_libraries: list[torch.library.Library] = []
+_switching = threading.Lock()
+
+
+def is_enabled() -> bool:
+    return bool(_libraries)
+
+
+def enable() -> contextlib.AbstractContextManager[object]:
+    """Send torch's own pooling operators to our kernels, in all threads, until `disable()`.
+
+    As a context manager, it leaves things as it found them.
+    """
+    if not hasattr(torch.library, "get_kernel"):
+        raise RuntimeError(f"enable() needs torch 2.9 or later, not {torch.__version__}")
+    with _switching:
+        if _libraries:
+            return contextlib.nullcontext()
+        _libraries.append(library := torch.library.Library("aten", "IMPL"))
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
+            _register(library)
+    return _Enabled()
+
+
+def _register(library: torch.library.Library) -> None:
+    makers = [
+        (name, device, functools.partial(_kernel, operator))
+        for name, operator in _operators().items()
+        for device in ["CPU"] + ["CUDA"] * torch.backends.cuda.is_built()
+    ]
+    makers += [("max_pool1d", key, _max_pool1d) for key in ("AutogradCPU", "CPU")]
+    for name, key, make in makers:
+        original = torch.library.get_kernel(f"aten::{name}", key)
+        library.impl(name, make(original), key, with_keyset=True)
+
+
+class _Enabled(contextlib.AbstractContextManager[None]):
+    def __exit__(self, *_: object) -> None:
+        disable()
+
+
+def disable() -> None:
+    """Give torch its own kernels back."""
+    with _switching:
+        while _libraries:
+            _libraries.pop()._destroy()

@@ -1,0 +1,83 @@
+"""Which calls go to torch. It follows from shapes, strides and types, and never from timing.
+
+Each function returns the reason, or None if the call is ours.
+"""
+
+from __future__ import annotations
+
+import enum
+import functools
+import math
+
+import torch
+from torch import Tensor
+
+from ..backends import FINDERS, DeviceUnavailableError
+from . import results
+from .pools import Pool
+
+_FLOATS = torch.float32, torch.bfloat16, torch.float16, torch.float64
+
+
+class Part(enum.Flag):
+    """What a choice is made for. A layer that trains chooses for both."""
+
+    FORWARD = enum.auto()
+    BACKWARD = enum.auto()
+
+
+def lacks_kernels_for(x: Tensor) -> str | None:
+    if not (x.is_cpu or (x.is_cuda and _has_cuda())):
+        return "the device"
+    if x.layout is not torch.strided or x.is_nested or x.is_quantized:
+        return "the kind of tensor"
+    return None
+
+
+@torch.compiler.assume_constant_result
+@functools.cache
+def _has_cuda() -> bool:
+    try:
+        return bool(FINDERS["cuda"]())
+    except DeviceUnavailableError:
+        return False
+
+
+def cannot_take(x: Tensor) -> str | None:
+    if x.dtype not in _FLOATS:
+        return "the dtype"
+    return "empty" if 0 in x.shape else None
+
+
+def cannot_run(pool: Pool, x: Tensor) -> str | None:
+    """For what torch may accept, though our kernels do not."""
+    if why := cannot_take(x):
+        return why
+    if pool.is_adaptive and 0 in pool.windows:
+        return "empty"
+    if pool.override is not None and pool.override < 1:
+        return "the arguments"
+    sizes = pool.shape[-pool.rank :]
+    may_miss_the_data = any(d > n for d, n in zip(pool.windows[3::5], sizes, strict=False))
+    return "the arguments" if may_miss_the_data else None
+
+
+def torch_refuses(pool: Pool, x: Tensor) -> bool:
+    """The layers run these all the same. Under `enable()` torch raises, as it would without."""
+    if pool.is_adaptive:
+        return False
+    sizes, window, padding = pool.shape[-pool.rank :], pool.windows[::5], pool.windows[2::5]
+    if any(2 * pad > side for pad, side in zip(padding, window, strict=True)):
+        return True
+    is_short = any(size < side for size, side in zip(sizes, window, strict=True))
+    return pool.name == "avg_pool3d" and (is_short or (x.is_cpu and x.itemsize == 2))
+
+
+def adds_atomically(pool: Pool, x: Tensor) -> bool:
+    """Whether torch's gradient may differ from run to run."""
+    is_plain_mean = pool.kind == "avg" and pool.is_adaptive and set(pool.windows) == {1}
+    return x.is_cuda and (pool.is_adaptive or pool.rank == 3) and not is_plain_mean
+
+
+def is_sooner_in_torch(pool: Pool, x: Tensor, part: Part, is_layer: bool) -> str | None:
+    return None
