@@ -147,7 +147,10 @@ def main():
         make, shape, *batches = (MODELS | LOSSES)[name]
         batch = options.batch or batches[options.device == "cuda"]
         seconds, *gain = measure(make, shape, batch, options)
-        print(f"| {name} | {batch} | {seconds * 1e3:.0f} | {gain[0]:.2f} | {gain[1]:.2f} |", flush=True)
+        print(
+            f"| {name} | {batch} | {seconds * 1e3:.0f} | {gain[0]:.2f} | {gain[1]:.2f} |",
+            flush=True,
+        )
         gains += [gain] * (name in MODELS)
     means = [f"{statistics.geometric_mean(column):.2f}" for column in zip(*gains, strict=True)]
     print(f"| geometric mean of the models | | | {' | '.join(means)} |")

@@ -26,6 +26,8 @@ settings.load_profile("seeded")
 
 _NEEDS = {
     "test_torch.py": "torch",
+    "test_torch_enable.py": "torch",
+    "test_torch_exports.py": "torch",
     "test_torch_tensors.py": "torch",
     "test_torch_transforms.py": "torch",
     "test_dask.py": "distributed",
@@ -111,4 +113,14 @@ def run_cramped(run_tuned, monkeypatch, request):
     monkeypatch.setattr(passes, "_MOST_BYTES", 1 << 14)
     forget_plans()
     yield run_tuned
+    forget_plans()
+
+
+@pytest.fixture
+def ours_at_any_size(monkeypatch):
+    """No call goes to torch for being quicker there, so small tensors test our kernels."""
+    for rule in "forward", "backward", "training":
+        monkeypatch.setattr(f"numba_pool.torch.speed.{rule}", lambda call: None)
+    forget_plans()
+    yield
     forget_plans()

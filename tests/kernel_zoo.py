@@ -13,12 +13,17 @@ from numba_pool import elementwise, kernels
 from numba_pool import kernel_api as kapi
 from numba_pool.backends.base import Array, dense_strides
 from numba_pool.backends.settings import settings
+from numba_pool.kernels.tuned.max_pool import max_pool_grad_of_planes
 from numba_pool.lang.compiling import trace_kernel
 from numba_pool.lang.machine import TunedKernel
 from numba_pool.lang.meaning.snapshots import Snapshot
 from numba_pool.lang.programs import Program
 from numba_pool.ops import unpool
+from numba_pool.ops.max_pool import MaxPool
+from numba_pool.ops.max_pool_grad import MaxPoolGradFromWinners
+from numba_pool.ops.windows import Regular
 from numba_pool.runtime import copying
+from numba_pool.runtime.calls import run
 from numba_pool.runtime.launching import UserLaunch
 from numba_pool.runtime.planner import Planner
 from numba_pool.runtime.plans import Plan
@@ -37,7 +42,20 @@ def count_positive(item, x, y, pool):
     y[window] = sum(x[tap] > 0 for tap in window.taps())
 
 
+def as_for_torch(kind, *options, layout="channels_last", window=WINDOW, **keywords):
+    """An operator that has no public function."""
+    operator = kind(Regular(layout, *window, 1, False), *options, **keywords)
+    return lambda *arrays: run(operator, dict(zip("ab", arrays, strict=False)))
+
+
 CALLS = [
+    partial(as_for_torch(MaxPool, True, last_nan=True), X),
+    partial(as_for_torch(MaxPool, True, window=WIDE, last_nan=True), LINES),
+    partial(as_for_torch(MaxPoolGradFromWinners, X.shape, True), Y, npl.ArraySpec(Y.shape, "i8")),
+    partial(
+        as_for_torch(MaxPoolGradFromWinners, X.shape, True, layout="channels_first"),
+        *(npl.ArraySpec((2, 8, 8, 32, 32), dtype) for dtype in ("f4", "i8")),
+    ),
     partial(count_positive, X, *WINDOW),
     partial(npl.max_pool, X, *WINDOW, then=STEPS),
     partial(npl.max_pool, X, *WINDOW, return_indices=True, layout="channels_first"),
@@ -117,7 +135,8 @@ def traced(device, monkeypatch, calls=None):
         copying._launches.__wrapped__(device, (4, 5), 4, (1, 4), (5, 1), True)
         copying._launches.__wrapped__(device, (256, 256), 4, (1, 256), (256, 1), True)
         unpool._range_launches.__wrapped__(device, npl.ArraySpec((9,), "i8"), 9)
-        assert settings.lanes == 1 or {signature.kernel for signature in found} == every_kernel()
+        wanted = every_kernel() - ({max_pool_grad_of_planes} if device.profile.has_warps else set())
+        assert settings.lanes == 1 or {signature.kernel for signature in found} == wanted
     return [
         (signature.kernel, trace_kernel(signature).module) for signature in dict.fromkeys(found)
     ]

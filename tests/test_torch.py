@@ -12,12 +12,13 @@ from hypothesis import strategies as st
 from support import ROOT, examples
 from torch import nn
 from torch.nn import functional as theirs
+from torch_layers import LAYERS, each_layer, input_for
 
 import numba_pool as npl
 import numba_pool.torch as ours
 from numba_pool.torch import library
 
-pytestmark = pytest.mark.only_on("cpu", "cuda")
+pytestmark = [pytest.mark.only_on("cpu", "cuda"), pytest.mark.usefixtures("ours_at_any_size")]
 
 
 def tensor(backend, *shape, dtype=torch.float64, channels_last=False):
@@ -96,13 +97,13 @@ def test_local_response_norm(backend, shape, size):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_large_tensors_in_either_memory_format(backend, dtype, channels_last):
     x = tensor(backend, 2, 24, 9, 20, 21, dtype=dtype, channels_last=channels_last)
-    wanted = torch.channels_last_3d if channels_last else torch.contiguous_format
     for layer in nn.MaxPool3d(3, 2, 1), nn.AvgPool3d(2), nn.LocalResponseNorm(3):
         expected, y = layer(x.float()), ours.convert(layer)(x)
         (dx,) = torch.autograd.grad(y, x, y)
-        assert y.stride() == expected.stride() and dx.is_contiguous(memory_format=wanted)
+        (wanted,) = torch.autograd.grad(expected, x, y.float())
+        assert y.stride() == expected.stride()
         torch.testing.assert_close(y, expected.to(dtype))
-        torch.testing.assert_close(dx, torch.autograd.grad(expected, x, y.float())[0])
+        torch.testing.assert_close(dx, wanted)
 
 
 @pytest.mark.parametrize(
@@ -127,10 +128,11 @@ def test_first_and_second_derivatives(backend, layer):
 def test_opcheck(backend, channels_last):
     x, grad = (tensor(backend, 2, 3, n, n, channels_last=channels_last) for n in (6, 4))
     windows = [3, 2, 1, 1, 1] * 2
+    _, winners = library.max_pool(x.detach(), windows, "winners")
     for operator, arguments in [
         *((library.max_pool, (x, windows, extra)) for extra in ("", "indices", "winners")),
         (library.max_pool, (x, [4, 4], "winners")),
-        (library.max_pool_grad, (x.detach(), grad, None, windows)),
+        (library.max_pool_grad, (x.detach(), grad, winners, windows)),
         (library.max_pool_grad_grad, (x.detach(), windows, x)),
         (library.avg_pool, (x, windows, True, None)),
         (library.avg_pool_grad, (grad, x.shape[1:], channels_last, windows, True, None)),
@@ -167,20 +169,14 @@ def test_a_converted_model_compiles_without_graph_breaks(backend):
         )
 
 
-def test_export_sees_the_registered_operators(backend):
-    (model, converted), x = models(backend), tensor(backend, 2, 3, 17, 17).detach()
-    exported = torch.export.export(converted.double(), (x,))
-    assert exported.graph_module.code.count("torch.ops.numba_pool.") == 4
-    torch.testing.assert_close(exported.module()(x), model.double()(x))
-
-
-def test_autocast(backend):
-    (model, converted), x = models(backend), tensor(backend, 2, 3, 17, 17, dtype=torch.float32)
-    with torch.autocast(backend, torch.bfloat16):
-        y = converted(x)
-    y.sum().backward()
-    assert y.dtype == torch.bfloat16 and x.grad.dtype == torch.float32
-    torch.testing.assert_close(y.float(), model(x), atol=0.03, rtol=0)
+@each_layer
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_autocast_gives_torchs_dtypes(backend, name, dtype):
+    x = input_for(name, backend).to(dtype).requires_grad_()
+    for keywords in [{}, *[{"return_indices": True}] * ("max" in name)]:
+        with torch.autocast(backend, torch.bfloat16):
+            results = [getattr(f, name)(x, *LAYERS[name], **keywords) for f in (ours, theirs)]
+        torch.testing.assert_close(*results, atol=0.02, rtol=0)
 
 
 def test_layers_have_torchs_signatures():

@@ -28,7 +28,7 @@ import numba_pool as npl
 import numba_pool.torch as ours
 from numba_pool import elementwise
 
-pytestmark = pytest.mark.only_on("cpu", "cuda")
+pytestmark = [pytest.mark.only_on("cpu", "cuda"), pytest.mark.usefixtures("ours_at_any_size")]
 
 # Tensors whose memory is not simply their values
 

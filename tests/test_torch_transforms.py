@@ -25,7 +25,7 @@ from torch_layers import (
 import numba_pool as npl
 import numba_pool.torch as ours
 
-pytestmark = pytest.mark.only_on("cpu", "cuda")
+pytestmark = [pytest.mark.only_on("cpu", "cuda"), pytest.mark.usefixtures("ours_at_any_size")]
 
 # Forward mode and torch.func
 
@@ -172,17 +172,43 @@ def test_core_calls_refuse_transforms(backend):
             transformed()
 
 
-def test_a_core_call_must_be_kept_from_torch_compile(backend):
-    def around(call):
-        torch.compiler.reset()
-        return torch.compile(lambda x: call(x + 1) * 2, backend="aot_eager")
+@npl.kernel
+def double(i, x, y):
+    y[i] = 2 * x[i]
 
-    x, later = (random_tensor(backend, 2, 3, 4, 4, seed=seed) for seed in (0, 1))
-    for call in core, prepared(x), npl.to_numpy:
-        with pytest.raises(TypeError, match=r"torch\.compiler\.disable"):
-            around(call)(x)
-    compiled = around(torch.compiler.disable(core))
-    assert_close((compiled(x), compiled(later)), ((x + 1) * 2, (later + 1) * 2))
+
+@npl.kernel
+def element(i, x):
+    return x[i]
+
+
+def doubled(x):
+    y = torch.empty_like(x)
+    npl.parallel_for(double, x.numel(), x, y).wait()
+    return y
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        core,
+        doubled,
+        lambda x: prepared(x)(x),
+        lambda x: npl.parallel_reduce(element, x.numel(), x),
+        lambda x: npl.ndimage.maximum_filter(x, 2, output=torch.empty_like(x)),
+        lambda x: npl.pyramid(x[0], 2, 2)[1],
+        lambda x: npl.space_to_batch(x, (2, 2), layout="NCHW"),
+        lambda x: npl.adaptive_avg_pool_grad((2, 3, 5, 5), x, layout="NCHW"),
+        lambda x: torch.from_numpy(npl.avg_pool(x.cpu().numpy(), (2, 2))),
+        lambda x: torch.from_numpy(npl.to_numpy(x)),
+    ],
+)
+def test_a_core_call_is_a_graph_break(backend, call):
+    torch.compiler.reset()
+    compiled = torch.compile(lambda x: call(x + 1) * 2, backend="aot_eager")
+    for seed in 0, 1:
+        x = random_tensor(backend, 2, 3, 4, 4, seed=seed)
+        assert_close(compiled(x), call(x + 1) * 2)
 
 
 @each_family
@@ -209,7 +235,6 @@ def test_a_compiled_jvp(backend, name):
         lambda f, x: f.adaptive_max_pool3d(x, (2, None, None)),
         lambda f, x: f.adaptive_avg_pool2d(x, (x.shape[2] // 2, 3)),
         lambda f, x: f.avg_pool2d(x, x.shape[2:]),
-        lambda f, x: f.max_pool1d(x[0], x.shape[-1]),
         lambda f, x: f.max_pool2d(x, 3, 2, 1, ceil_mode=True),
     ],
 )
@@ -225,12 +250,3 @@ def test_jit_trace_freezes_no_size(backend, use):
         assert_close(*(torch.autograd.grad(y.sin().sum(), later) for y in results))
     point = (later.detach(),)
     assert_close(*(func.jvp(f, point, point) for f in (traced, lambda x: use(theirs, x))))
-
-
-def test_jit_trace_refuses_sizes_that_it_would_freeze(backend):
-    for use in (
-        lambda x: ours.avg_pool2d(x, 2, divisor_override=x.shape[-1]),
-        lambda x: ours.local_response_norm(x, x.shape[1]),
-    ):
-        with pytest.raises(TypeError, match="would freeze it"):
-            torch.jit.trace(use, random_tensor(backend, 2, 3, 4, 4))

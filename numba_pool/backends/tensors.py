@@ -133,7 +133,6 @@ class TorchMemory(Array):
         return elements.view(torch.uint8).numpy().view(self.dtype).reshape(self.shape)
 
 
-
 class TorchArray(TorchMemory):
     """A tensor that a user gave to a core function."""
 

@@ -38,7 +38,9 @@ class AnySize(Adaptive):
 
     def on(self, name: str, shape: Shape) -> Placed:
         placed = super().on(name, shape)
-        axes = [axis if axis.size == axis.out else bins(axis.size, axis.out) for axis in placed.axes]
+        axes = [
+            axis if axis.size == axis.out else bins(axis.size, axis.out) for axis in placed.axes
+        ]
         return Placed(placed.layout, tuple(axes))
 
 

@@ -12,7 +12,7 @@ from ..checks import ArrayLike, Lengths, Shape
 from ..geometry.pooled import Geometry
 from ..kernels import pool3d
 from ..kernels.tuned import max_pool as kernels
-from ..lang.machine import Buffer
+from ..lang.machine import Buffer, Const
 from ..runtime.calls import run
 from ..runtime.operation import Operation
 from ..runtime.planner import ArraySpec, Planner
@@ -159,6 +159,8 @@ class MaxPoolGradFromWinners(Pooling):
 
         def schedule(planner: Planner, geometry: Geometry) -> None:
             (grad, winners), (dx,) = planner.inputs, planner.results
+            if variants.choose(planner, geometry, dx, variants.SCATTERED) is variants.SCATTERED:
+                return _scatter_to_winners(planner, geometry, self.are_indices)
             if not self.are_indices:
                 return _gather_by_winners(planner, geometry.simplified(), winners, grad, dx)
             gather, items = work_items.over_inputs(planner, geometry, dx)
@@ -173,14 +175,19 @@ def _tap_number_dtype(taps: int) -> np.dtype:
 
 
 def _find_winners(
-    planner: Planner, geometry: Geometry, x: Buffer, y: Buffer | None, winners: Buffer, last_nan: bool
+    planner: Planner,
+    geometry: Geometry,
+    x: Buffer,
+    y: Buffer | None,
+    winners: Buffer,
+    last_nan: bool,
 ) -> None:
     if variants.runs_separably(planner, geometry, x):
         if y is not None:
             reduce_windows(planner, geometry, Extreme(kernels.max_pool, x.format), x, y)
         return separable.find_maxima(planner, geometry, x, winners, last_nan, as_taps=True)
     pool, items = work_items.over_windows(planner, geometry, x)
-    arguments = x, y, winners, pool, last_nan
+    arguments = x, y, winners, pool, last_nan, variants.shares_rows(planner, geometry, x)
     planner.launch(kernels.winning_taps, items, *arguments, reads=reads_of(geometry))
 
 
@@ -192,3 +199,15 @@ def _gather_by_winners(
     gather, items = work_items.over_inputs(planner, geometry, dx)
     arguments = winners, grad, dx, gather
     planner.launch(kernels.max_pool_grad, items, *arguments, reads=reads_of(geometry))
+
+
+def _scatter_to_winners(planner: Planner, geometry: Geometry, are_indices: bool) -> None:
+    (grad, winners), (dx,) = planner.inputs, planner.results
+    axes = tuple(
+        work_items.compiled_in(a)
+        if work_items.can_unroll(a) and not are_indices
+        else work_items.passed(a)
+        for a in geometry.axes
+    )
+    arguments = winners, grad, dx, axes, are_indices, Const(planner.native_lanes(dx))
+    planner.launch(kernels.max_pool_grad_of_planes, geometry.batch, *arguments)

@@ -20,6 +20,7 @@ from .operation import Operator, stored
 from .planner import ArraySpec
 from .prepared import Prepared, remember
 from .steps import Step, Steps, steps_of
+from .untraced import untraced
 
 Inputs = dict[str, ArrayLike]
 
@@ -33,6 +34,7 @@ shortcuts: dict[Hashable, Any] = {}
 """For adapters that hold on to plans. It is emptied when those are out of date."""
 
 
+@untraced
 def run(operator: Operator, inputs: Inputs, out: ArrayLike = None, then: Steps = None) -> ArrayLike:
     """Run an operator. A repeated call finds its `Prepared`, and is not checked again."""
     steps = () if then is None else steps_of(then)
@@ -84,6 +86,7 @@ def with_operands(inputs: Inputs, steps: tuple[Step, ...]) -> Inputs:
     return inputs | {name: stored(it) for name, it in operands.items() if it is not None}
 
 
+@untraced
 def spec_of(thing: ArrayLike, name: str) -> Shaped:
     """Something with the shape and dtype of an array, a lazy array or an `ArraySpec`."""
     is_described = isinstance(thing, ArraySpec) or _package(thing) in lazy_runners
@@ -110,6 +113,7 @@ def prepare(operator: Callable[..., object], *arguments: object, **keywords: obj
     return intercept(operator, arguments, keywords)[0]
 
 
+@untraced
 def intercept(
     operator: Callable[..., object], arguments: tuple[object, ...], keywords: dict[str, object]
 ) -> tuple[Prepared, list[ArrayLike]]:

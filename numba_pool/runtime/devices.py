@@ -14,6 +14,7 @@ from ..backends import FINDERS, Device, DeviceUnavailableError, wrap
 from ..backends.settings import settings
 from .copying import usable
 from .operation import stored
+from .untraced import untraced
 
 
 def devices() -> list[Device]:
@@ -45,6 +46,7 @@ def place_of(device: Any) -> tuple[Device, Any]:
     return found[int(number or 0)], None
 
 
+@untraced
 def to_numpy(x: Any) -> Any:
     """An array from any device as a NumPy array, once its pending work is done."""
     if stored(x) is not x:
@@ -60,6 +62,7 @@ def to_numpy(x: Any) -> Any:
     return elements
 
 
+@untraced
 def to_device(x: Any, device: Any) -> Any:
     """An array on "cpu", "sycl" or "cuda", or on a device or queue. It moves only if need be."""
     if stored(x) is not x:

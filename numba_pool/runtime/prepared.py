@@ -18,6 +18,7 @@ from .operation import Operation, stored
 from .planner import ArraySpec
 from .plans import Plan
 from .steps import Step
+from .untraced import untraced
 
 Kept = TypeVar("Kept")
 
@@ -41,10 +42,12 @@ class Prepared:
     def output_dtype(self) -> np.dtype:
         return self.operation.results[0].dtype
 
+    @untraced
     def __call__(self, *inputs: ArrayLike, out: ArrayLike = None) -> ArrayLike:
         """Run on the inputs' device. On a GPU or a SYCL queue, return without waiting."""
         return self.run(self.arrays(inputs), out, self.steps, False)
 
+    @untraced
     def submit(self, *inputs: ArrayLike, out: ArrayLike = None) -> tuple[ArrayLike, Event]:
         """Like a call, but also return an event for its completion."""
         arrays = self.arrays(inputs)

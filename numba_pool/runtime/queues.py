@@ -16,6 +16,7 @@ from .interpreting import interpret
 from .launching import UserLaunch
 from .ranges import NdRange, Range, size_of
 from .repeating import Submission
+from .untraced import untraced
 
 _LINEAR, _LINEAR_IN_GROUPS = (Space(1, (), True, True, is_padded) for is_padded in (False, True))
 _BY_ITEMS = [Space(ndim) for ndim in range(4)]
@@ -28,6 +29,7 @@ class Queue:
     native_queue: Any
     _owner: object  # keeps the native queue alive
 
+    @untraced
     def __init__(self, device: Any = "cpu") -> None:
         """From a device, its name, or dpctl's queue."""
         self.device, native = place_of(device)
@@ -35,6 +37,7 @@ class Queue:
         self._owner = device
 
     @classmethod
+    @untraced
     def of(cls, array: Any) -> Queue:
         """The queue that an array's pending work is on."""
         wrapped = wrap(array, "array")
@@ -42,6 +45,7 @@ class Queue:
         queue.native_queue, queue._owner = wrapped.queue, wrapped.queue_owner
         return queue
 
+    @untraced
     def parallel_for(
         self,
         kernel: Kernel,
@@ -54,6 +58,7 @@ class Queue:
         way, place = _linear(range, group_size), (self.device, self.native_queue)
         return self.device.mark(_submit(kernel, way, arguments, depends_on, place=place)[1])
 
+    @untraced
     def wait(self) -> None:
         """Return once all work on the queue is done."""
         self.device.mark(self.native_queue).wait()
@@ -118,6 +123,7 @@ def _submit(
     return device, queue
 
 
+@untraced
 def parallel_for(
     kernel: Kernel,
     range: Range | int,
@@ -130,12 +136,14 @@ def parallel_for(
     return device.mark(queue)
 
 
+@untraced
 def call_kernel(kernel_fn: Kernel, index_space: Range | NdRange, *kernel_args: Any) -> None:
     """Run `kernel_fn(item, *kernel_args)` for each work-item, where the arrays are, and wait."""
     device, queue = _submit(kernel_fn, _by_items(index_space), kernel_args, (), True)
     device.finish(queue)
 
 
+@untraced
 def call_kernel_async(
     kernel_fn: Kernel,
     index_space: Range | NdRange,

@@ -19,6 +19,7 @@ from ..lang.programs import Program, Space
 from .interpreting import interpret
 from .launching import UserLaunch
 from .ranges import Range, size_of
+from .untraced import untraced
 
 _SUMMED_AS: dict[str, np.dtype] = {
     "float16": np.dtype("f4"),
@@ -28,6 +29,7 @@ _SUMMED_AS: dict[str, np.dtype] = {
 _recent = Recent()
 
 
+@untraced
 def parallel_reduce(kernel: Kernel, range: Range | int, *arguments: Any, op: str = "sum") -> Any:
     """The "sum", "prod", "min" or "max" of what `kernel(i, *arguments)` returns for each index.
 

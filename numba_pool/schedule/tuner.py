@@ -10,11 +10,13 @@ from ..backends.base import Array
 from ..runtime.calls import forget_plans, intercept
 from ..runtime.planner import Tuning
 from ..runtime.plans import Plan, keep_tuning
+from ..runtime.untraced import untraced
 
 _SECONDS_EACH = 0.05
 _WORTHWHILE = 0.97  # a choice must beat the one before by more than the noise
 
 
+@untraced
 def tune(operator: Callable[..., object], *arguments: object, **keywords: object) -> Tuning:
     """Time a call in several forms, and use the fastest for its size class from now on.
 

@@ -106,10 +106,25 @@ def _lacks_lanes(planner: Planner, geometry: Geometry, x: Buffer) -> bool:
     return has_few and not work_items.has_column_lanes(planner, geometry.axes[-1])
 
 
+def _shares_rows(planner: Planner, geometry: Geometry, x: Buffer) -> bool:
+    last = geometry.axes[-1]
+    overlaps = last.window > last.stride and geometry.taps > last.window
+    return overlaps and not planner.profile.has_warps
+
+
+def _scatters(planner: Planner, geometry: Geometry, x: Buffer) -> bool:
+    """A CPU's threads take whole planes, and sum in the result's own type."""
+    is_able = geometry.channels == 1 and not (planner.profile.has_warps or x.format.is_half)
+    is_slow = _overlap(geometry) > 1.5 or _lacks_lanes(planner, geometry, x)
+    return is_able and is_slow
+
+
 VARIANTS = (
     # With `lanes=1`: one work-item for each output, in the plain kernel or else the tuned one.
     PLAIN := Variant("plain", _has_plain_kernel),
     ONE_LANE := Variant("one lane", lambda planner, *_: planner.is_plain, is_general=True),
+    # For PyTorch's gradient of a maximum: one addition for each window.
+    SCATTERED := Variant("scattered", _scatters),
     # One axis at a time, at a cost that hardly depends on the window's width.
     SEPARABLE := Variant("separable", _is_wide),
     # The same, from much narrower windows on, for a kernel that would visit every tap.
@@ -124,6 +139,8 @@ VARIANTS = (
     PLANES_FIRST := Variant("planes first", _is_deep),
     # Each slice that overlapping windows share is reduced once.
     SLIDING := Variant("sliding", _slides),
+    # For a search: each column's winner is found once, for all windows that hold it.
+    SHARED_ROWS := Variant("shared rows", _shares_rows),
     # The window is compiled in.
     UNROLLED := Variant("unrolled", lambda *_: True, is_general=True),
 )
@@ -142,6 +159,10 @@ def runs_separably(
 ) -> bool:
     """By default, for an operator whose other variants visit every tap."""
     return choose(planner, geometry, x, variant) is variant
+
+
+def shares_rows(planner: Planner, geometry: Geometry, x: Buffer) -> bool:
+    return choose(planner, geometry, x, SHARED_ROWS) is SHARED_ROWS
 
 
 def runs_plainly(planner: Planner, geometry: Geometry | None = None) -> bool:

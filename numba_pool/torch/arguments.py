@@ -48,6 +48,19 @@ def regular(
     return [group[axis] for axis in range(rank) for group in groups]
 
 
+def for_means(
+    rank: int,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> tuple[list[int], bool, int | None]:
+    windows = regular(rank, kernel_size, stride, padding, 1, ceil_mode)
+    return windows, count_include_pad, divisor_override
+
+
 def adaptive(rank: int, output_size: Any) -> list[int]:
     """An entry of None keeps that axis's size."""
     if isinstance(output_size, (list, tuple)) and len(output_size) == rank:

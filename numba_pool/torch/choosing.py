@@ -13,10 +13,9 @@ from torch.nn import functional
 from ..backends.tensors import is_observed, is_plain
 from ..runtime.calls import shortcuts
 from ..runtime.prepared import remember
-from . import arguments, library, overrides, rules, tally
+from . import arguments, library, overrides, rules, speed, tally
 from .launching import outline
 from .pools import Pool
-from .rules import Part
 
 Options = tuple[Any, ...]
 
@@ -33,15 +32,16 @@ def pool(name: str, x: Tensor, options: Options) -> Any:
     """`options` are all the other arguments of torch's function of that name."""
     call, trains = None, isinstance(x, Tensor) and x.requires_grad and torch.is_grad_enabled()
     if why := _is_torchs_own(x):
-        if torch.compiler.is_dynamo_compiling() and not rules.lacks_kernels_for(x):
-            call = _read(name, x, options)  # it could not catch torch's refusal
+        if torch.compiler.is_compiling() and not rules.lacks_kernels_for(x):
+            call = _read(name, x, options)  # a refusal would spoil the graph
             why = None if rules.torch_refuses(call.pool, x) else why
     elif torch.compiler.is_compiling() or is_observed() or not is_plain(x):
-        call = _read(name, x, options)
-        why = rules.cannot_run(call.pool, x)
+        call, why = _choose(name, x, options, torch.is_grad_enabled())  # a wrapper hides `trains`
     else:
         key = name, outline(x), trains, pickle.dumps(options)
-        call, why = shortcuts.get(key) or remember(shortcuts, key, _choose(name, x, options, trains))
+        call, why = shortcuts.get(key) or remember(
+            shortcuts, key, _choose(name, x, options, trains)
+        )
     if why:
         return _hand_over(name, why, x, options, lambda: _run(_read(name, x, options), x, trains))
     assert call is not None
@@ -60,10 +60,16 @@ def _is_torchs_own(x: Any) -> str | None:
 def _choose(name: str, x: Tensor, options: Options, trains: bool) -> tuple[_Call, str | None]:
     call = _read(name, x, options)
     why = rules.cannot_run(call.pool, x)
-    if why or rules.torch_refuses(call.pool, x) or (trains and rules.adds_atomically(call.pool, x)):
+    if why or (trains and _would_vary(call.pool, x)) or rules.torch_refuses(call.pool, x):
         return call, why
-    part = Part.FORWARD | Part.BACKWARD if trains else Part.FORWARD
-    return call, rules.is_sooner_in_torch(call.pool, x, part, is_layer=True)
+    timed = speed.Call(call.pool, x, trains or call.gives_indices, is_layer=True)
+    return call, (speed.training if trains else speed.forward)(timed)
+
+
+def _would_vary(pool: Pool, x: Tensor) -> bool:
+    """In torch, from run to run. Its compiler may scatter a maximum's gradient on any device."""
+    is_scattered = torch.compiler.is_compiling() and pool.kind == "max"
+    return is_scattered or (rules.adds_atomically(pool, x) and not pool.is_plain_mean)
 
 
 def _read(name: str, x: Tensor, options: Options) -> _Call:
@@ -75,8 +81,7 @@ def _read(name: str, x: Tensor, options: Options) -> _Call:
         return _Call(Pool(kind, shape, windows), kind == "max" and options[1])
     if name.startswith("max"):
         return _Call(Pool("max", shape, arguments.regular(rank, *options[:5])), options[5])
-    windows = arguments.regular(rank, *options[:3], ceil_mode=options[3])
-    return _Call(Pool("avg", shape, windows, *options[4:]))
+    return _Call(Pool("avg", shape, *arguments.for_means(rank, *options)))
 
 
 def _run(call: _Call, x: Tensor, trains: bool) -> Any:
@@ -98,7 +103,7 @@ def _is_widened(x: Tensor) -> bool:
 
 def _hand_over(name: str, why: str, x: Any, options: Options, ours: Callable[[], Any]) -> Any:
     """If torch refuses the call, we either run it or say what is wrong with it."""
-    if torch.compiler.is_dynamo_compiling():
+    if torch.compiler.is_compiling() or torch.jit.is_tracing():
         return getattr(functional, name)(x, *options)
     try:
         result = getattr(functional, name)(x, *options)

@@ -53,7 +53,7 @@ class _Place(NamedTuple):
 
 
 class Launcher:
-    """Runs some work on all arguments that have the same key. Results are laid out like `results`."""
+    """Runs some work on any arguments with the same key, into tensors laid out like `results`."""
 
     def __init__(self, work: Work, arguments: Sequence[Any], results: Sequence[Tensor]) -> None:
         self.work, self.place, self.counted = work, results[0].device, (work.name, None)

@@ -15,10 +15,9 @@ from torch import Tensor
 from ..backends.tensors import is_observed, is_plain
 from ..runtime.calls import shortcuts
 from ..runtime.prepared import remember
-from . import arguments, results, rules, tally
+from . import arguments, results, rules, speed, tally
 from .launching import Launcher, key_of
 from .pools import Pool
-from .rules import Part
 
 
 class _Operator(NamedTuple):
@@ -30,6 +29,10 @@ class _Operator(NamedTuple):
     is_adaptive: bool
     is_gradient: bool
 
+    @property
+    def gives_indices(self) -> bool:
+        return self.kind == "max" and self.rank > 1
+
     def pool(self, given: Sequence[Any]) -> Pool:
         x, *options = given[self.is_gradient :]
         if x.dim() not in (self.rank + 1, self.rank + 2):
@@ -39,9 +42,7 @@ class _Operator(NamedTuple):
             return Pool(self.kind, x.shape, arguments.adaptive(self.rank, sizes))
         if self.kind == "max":
             return Pool("max", x.shape, arguments.regular(self.rank, *options[:5]))
-        options += [None, (), 0, False, True, None][len(options) :]  # the dispatcher drops defaults
-        windows = arguments.regular(self.rank, *options[:3], ceil_mode=options[3])
-        return Pool("avg", x.shape, windows, *options[4:])
+        return Pool("avg", x.shape, *arguments.for_means(self.rank, *options))
 
     def choose(self, given: Sequence[Any], must_repeat: bool) -> Launcher | str:
         """Our way to run a call, or the reason why torch keeps it."""
@@ -54,9 +55,9 @@ class _Operator(NamedTuple):
                 return why
             if rules.torch_refuses(pool, x):
                 return "the arguments"
-            part = Part.BACKWARD if self.is_gradient else Part.FORWARD
-            is_needed = must_repeat and self.is_gradient and x.is_cuda
-            if not is_needed and (why := rules.is_sooner_in_torch(pool, x, part, is_layer=False)):
+            rule = speed.backward if self.is_gradient else speed.forward
+            is_needed = must_repeat and self.is_gradient and rules.adds_atomically(pool, x)
+            if not is_needed and (why := rule(speed.Call(pool, x, self.gives_indices))):
                 return why
             return self._launcher(pool, x, given)
         except (TypeError, ValueError):
@@ -71,7 +72,7 @@ class _Operator(NamedTuple):
                 return Launcher(work, given, [results.max_grad(x, x, x, pool.windows)])
             work, shape = pool.mean_backward(0), x.shape
         elif self.kind == "max":
-            extra = "indices" if self.rank > 1 else ""
+            extra = "indices" * self.gives_indices
             maxima = results.maxima(x, pool.windows, extra)
             return Launcher(pool.forward(0, extra), given, maxima if extra else maxima[:1])
         else:
@@ -148,7 +149,7 @@ def enable() -> contextlib.AbstractContextManager[object]:
 
 
 def _register(library: torch.library.Library) -> None:
-    makers = [
+    makers: list[tuple[str, str, Callable[[Any], Callable[..., Any]]]] = [
         (name, device, functools.partial(_kernel, operator))
         for name, operator in _operators().items()
         for device in ["CPU"] + ["CUDA"] * torch.backends.cuda.is_built()

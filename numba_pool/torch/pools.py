@@ -41,6 +41,11 @@ class Pool:
         return results.is_adaptive(self.windows)
 
     @property
+    def is_plain_mean(self) -> bool:
+        """Whether torch runs it as `mean`, and not as a pool."""
+        return self.kind == "avg" and self.is_adaptive and set(self.windows) == {1}
+
+    @property
     def name(self) -> str:
         return f"{'adaptive_' * self.is_adaptive}{self.kind}_pool{self.rank}d"
 

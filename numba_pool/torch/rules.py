@@ -1,29 +1,16 @@
-"""Which calls go to torch. It follows from shapes, strides and types, and never from timing.
-
-Each function returns the reason, or None if the call is ours.
-"""
+"""What only torch can run, and what only we can. A string is the reason why torch gets a call."""
 
 from __future__ import annotations
 
-import enum
 import functools
-import math
 
 import torch
 from torch import Tensor
 
 from ..backends import FINDERS, DeviceUnavailableError
-from . import results
 from .pools import Pool
 
 _FLOATS = torch.float32, torch.bfloat16, torch.float16, torch.float64
-
-
-class Part(enum.Flag):
-    """What a choice is made for. A layer that trains chooses for both."""
-
-    FORWARD = enum.auto()
-    BACKWARD = enum.auto()
 
 
 def lacks_kernels_for(x: Tensor) -> str | None:
@@ -74,10 +61,5 @@ def torch_refuses(pool: Pool, x: Tensor) -> bool:
 
 
 def adds_atomically(pool: Pool, x: Tensor) -> bool:
-    """Whether torch's gradient may differ from run to run."""
-    is_plain_mean = pool.kind == "avg" and pool.is_adaptive and set(pool.windows) == {1}
-    return x.is_cuda and (pool.is_adaptive or pool.rank == 3) and not is_plain_mean
-
-
-def is_sooner_in_torch(pool: Pool, x: Tensor, part: Part, is_layer: bool) -> str | None:
-    return None
+    """Whether the gradient of torch's pooling operator may differ from run to run."""
+    return x.is_cuda and (pool.is_adaptive or pool.rank == 3)

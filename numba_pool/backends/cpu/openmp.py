@@ -1,6 +1,6 @@
 """Running a launch on another library's OpenMP threads.
 
-Those spin for milliseconds after their own work. Our helpers would have to fight them for the cores.
+Those spin for milliseconds after their own work. Our helpers would fight them for the cores.
 """
 
 from __future__ import annotations
@@ -15,7 +15,10 @@ from ..settings import settings
 from .routines import routine
 
 _WORD = ir.IntType(8).as_pointer()
-_Seat = ctypes.c_void_p * 3  # a kernel, its job and its scalars
+
+
+class _Seat(ctypes.Structure):
+    _fields_ = (("kernel", ctypes.c_void_p), ("job", ctypes.c_void_p), ("scalars", ctypes.c_char_p))
 
 
 @functools.cache
@@ -39,8 +42,8 @@ class Team:
 
     def share(self, function: Any, job: Any, scalars: bytes, count: int) -> None:
         """All threads are called, since a smaller team would make OpenMP end the others."""
-        seat = _Seat(function.address, ctypes.addressof(job), ctypes.cast(scalars, ctypes.c_void_p))
-        self._parallel(_take_seat(), seat, settings.threads, 0)
+        seat = _Seat(function.address, ctypes.addressof(job), scalars)
+        self._parallel(_take_seat(), ctypes.byref(seat), settings.threads, 0)
 
 
 def team_of(library: str) -> Team | None:

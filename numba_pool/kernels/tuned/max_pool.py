@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Sequence
 
 import numpy as np
 
+from ...geometry.axes import Axis
 from ...lang.machine import (
     Buffer,
     Number,
@@ -13,17 +15,17 @@ from ...lang.machine import (
     Value,
     cast,
     current,
-    device,
-    full,
-    higher_ordinal,
-    isnan,
+    decode,
     kernel,
+    loop,
+    quotient,
     where,
 )
 from .windows.gathering import Gather
-from .windows.pool import Pool, Window
-from .windows.reductions import Reduction, highest
-from .windows.tiling import Tap, Tiling, row_major
+from .windows.pool import Pool
+from .windows.reductions import highest
+from .windows.searching import maximum_and_place, search
+from .windows.tiling import Tap, row_major
 
 
 @kernel
@@ -42,69 +44,33 @@ def min_pool(item: Value, x: Buffer, y: Buffer, pool: Pool) -> None:
         )  # flipping has negated NaN
 
 
-@device
-def at_first_maximum(
-    window: Window, x: Buffer, label: Callable[[Tap], Number], dtype: np.dtype, last_nan: bool
-) -> Value:
-    """The label of each window's first or last NaN, or else of its first maximum."""
-    form, lanes = x.format.unscaled, window.pool.width
-    best = full(form.lowest, form.real if form.is_float else form.storage, lanes)
-    found = full(0, dtype, lanes)
-    # Going backward, a tie replaces the best, and so even a window of -inf finds a tap.
-    for tap in window.taps(backward=True, repeats=True):
-        value = form.decode(x.bits(tap))
-        wins = ~((value < best) | isnan(best)) if last_nan else (value >= best) | isnan(value)
-        wins = wins & tap.inside
-        best = where(wins, value, best)
-        found = where(wins, cast(label(tap), dtype), found)
-    return found
-
-
-def winning_place(
-    window: Window, x: Buffer, place: Callable[[Tap], Number], dtype: np.dtype, last_nan: bool
-) -> Value:
-    """The same for labels that count up from 0. Those can be compared, so long rows go by vectors."""
-    if window.pool.row_lanes == 1:
-        return at_first_maximum(window, x, place, dtype, last_nan)
-    form, none = x.format, int(np.iinfo(dtype).min)
-    lowest = int(np.iinfo(form.rank_type).min)
-    ranks = Reduction(lambda tap: form.rank(x.bits(tap)), higher_ordinal, lowest, form.rank_type)
-    top = window.reduce(ranks)
-    sign = cast(where(form.is_nan_rank(top), 1, -1) if last_nan else -1, dtype)
-
-    def candidate(tap: Tap) -> Value:
-        return where(ranks.term(tap) == top, sign * cast(place(tap), dtype), none)
-
-    return sign * window.reduce(Reduction(candidate, higher_ordinal, none, dtype))
-
-
-def _flat_index(position: Sequence[Number], tiling: Tiling) -> Number:
+def _flat_index(position: Sequence[Number], axes: Sequence[Axis]) -> Number:
     """Of a cell, in its image."""
     index = current().coordinate
-    sizes = [cast(axis.size, index) for axis in tiling.axes]
-    return row_major([cast(i, index) for i in position], sizes)
+    return row_major([cast(i, index) for i in position], [cast(a.size, index) for a in axes])
 
 
 @kernel
 def max_pool_with_indices(
-    item: Value, x: Buffer, y: Buffer, indices: Buffer, pool: Pool, last_nan: bool
+    item: Value, x: Buffer, y: Buffer, indices: Buffer, pool: Pool, *rules: bool
 ) -> None:
+    """`rules` are the last arguments of `maximum_and_place`."""
     window, index = pool.window(item), current().coordinate
-    indices[window] = winning_place(
-        window, x, lambda tap: _flat_index(tap.position, pool), index, last_nan
+    bits, indices[window] = maximum_and_place(
+        window, x, lambda tap: _flat_index(tap.position, pool.axes), index, *rules
     )
-    y.copy_bits(window, x.format.from_ordinal(window.reduce(highest(x, x.bits))), x.format)
+    y.copy_bits(window, bits, x.format)
 
 
 @kernel
 def winning_taps(
-    item: Value, x: Buffer, y: Buffer | None, winners: Buffer, pool: Pool, last_nan: bool
+    item: Value, x: Buffer, y: Buffer | None, winners: Buffer, pool: Pool, *rules: bool
 ) -> None:
     """The gradient's workspace: the number of each window's winning tap, mostly in one byte."""
     window, dtype = pool.window(item), _tap_type(winners)
-    winners[window] = winning_place(window, x, lambda tap: tap.number(dtype), dtype, last_nan)
+    bits, winners[window] = maximum_and_place(window, x, lambda t: t.number(dtype), dtype, *rules)
     if y is not None:
-        y.write_bits(window, x.format.from_ordinal(window.reduce(highest(x, x.bits))))
+        y.write_bits(window, bits)
 
 
 @kernel
@@ -127,7 +93,7 @@ def max_pool_grad_from_indices(
             cast(axis.origin(cover.position), index) + cast(cover.number * axis.dilation, index)
             for axis, cover in zip(gather.axes, window.along, strict=True)
         ]
-        wins = cast(indices.unmasked(window), index) == _flat_index(cell, gather)
+        wins = cast(indices.unmasked(window), index) == _flat_index(cell, gather.axes)
         return where(wins, grad[window], 0)
 
     for place, total in gather.sums(item, share, grad.format.real):
@@ -135,11 +101,41 @@ def max_pool_grad_from_indices(
 
 
 @kernel
+def max_pool_grad_of_planes(
+    plane: Value,
+    winners: Buffer,
+    grad: Buffer,
+    dx: Buffer,
+    axes: tuple[Axis, ...],
+    are_indices: bool,
+    lanes: int,
+) -> None:
+    """A work-item that owns a whole plane can scatter, at a cost that no overlap adds to."""
+    pixels, outputs = (math.prod(getattr(axis, n) for axis in axes) for n in ("size", "out"))
+    for start in loop(0, pixels, lanes):
+        dx[Span(plane * pixels + start, lanes, high=pixels - start)] = 0
+    for row in loop(0, quotient(outputs, axes[-1].out)):
+        outer = decode(row, [axis.out for axis in axes[1:-1]]) if len(axes) > 1 else []
+        for column in loop(0, axes[-1].out):
+            window = plane * outputs + row * axes[-1].out + column
+            cell = cast(winners[window], current().index)
+            if not are_indices:
+                taps = decode(cell, [axis.window for axis in axes[1:]])
+                places = zip(axes, [*outer, column], taps, strict=True)
+                cell = row_major(
+                    [a.tap(o, t).position for a, o, t in places], [a.size for a in axes]
+                )
+            if (cell >= 0) & (cell < pixels):
+                place = plane * pixels + cell
+                dx.memory.write(place, dx.memory.read(place) + grad[window])
+
+
+@kernel
 def max_pool_grad_grad(
     item: Value, x: Buffer, grad_grad: Buffer, y: Buffer, pool: Pool, last_nan: bool
 ) -> None:
     window = pool.window(item)
-    y.write_bits(window, at_first_maximum(window, x, grad_grad.bits, y.format.storage, last_nan))
+    y.write_bits(window, search(window, x, grad_grad.bits, y.format.storage, last_nan)[1])
 
 
 def _tap_type(winners: Buffer) -> np.dtype:

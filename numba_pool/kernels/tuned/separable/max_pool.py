@@ -17,8 +17,8 @@ from ....lang.machine import (
     decode,
     kernel,
     quotient,
-    where,
 )
+from ..windows.searching import better
 from ..windows.tiling import Tap, row_major
 from .cells import Parts
 from .lines import JointReduction, Lines
@@ -75,11 +75,7 @@ def first_maxima(
         return x.format.rank(x.bits(tap)), place if places is None else place + places.bits(tap)
 
     def first_highest(a: Parts, b: Parts) -> Parts:
-        is_preferred = a[1] < b[1]
-        if last_nan_of:
-            is_preferred = where(last_nan_of.is_nan_rank(a[0]), a[1] > b[1], is_preferred)
-        wins = (a[0] > b[0]) | ((a[0] == b[0]) & is_preferred)
-        return where(wins, a[0], b[0]), where(wins, a[1], b[1])
+        return better((a[0], a[1]), (b[0], b[1]), last_nan_of)
 
     nothing = int(np.iinfo(rank_type).min), int(np.iinfo(index_type).max)
     joint = JointReduction(term, first_highest, nothing, (rank_type, index_type), True)

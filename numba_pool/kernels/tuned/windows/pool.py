@@ -92,7 +92,8 @@ class Window:
         sizes = [axis.size for axis in self.pool.axes]
         return self.pool.offset(sizes, self.image, [tap.position for tap in along], self.channel)
 
-    def _stretch(self, along: tuple[AxisTap, ...]) -> Stretch:
+    def stretch(self, along: tuple[AxisTap, ...] = ()) -> Stretch:
+        """With column lanes: all that the windows hold of one row."""
         pool, axis = self.pool, self.pool.axes[-1]
         columns = range(-axis.before, (pool.columns - 1) * axis.stride + axis.span - axis.before)
         anchor = self.first[-1] * axis.stride
@@ -104,7 +105,7 @@ class Window:
         pool, axis, outer = self.pool, self.pool.axes[-1], along[: len(self.pool.outer_axes)]
         if pool.columns:
             shift = along[-1].number * axis.dilation - axis.before
-            span = self._stretch(outer).picked(
+            span = self.stretch(outer).picked(
                 shift, axis.stride, any(axis.may_miss(along[-1].number))
             )
         else:
@@ -121,24 +122,34 @@ class Window:
 
     @device
     def taps(
-        self, backward: bool = False, repeats: bool = False, along: tuple[AxisTap, ...] = ()
+        self,
+        backward: bool = False,
+        repeats: bool = False,
+        along: tuple[AxisTap, ...] = (),
+        by_rows: bool = False,
     ) -> Iterator[Tap]:
         """Every tap that holds data, and maybe some padding, in row-major order or its reverse.
 
         With `repeats`, a neighbouring tap may come again in place of padding, which is quicker.
+        `by_rows`, each is a whole stretch, and counts as column 0.
         """
         depth = len(along)
+        if by_rows and depth == len(self.pool.outer_axes):
+            inside = functools.reduce(operator.and_, [tap.inside for tap in along], True)
+            span = replace(self.stretch(along).span, inside=inside)
+            yield Tap(span, self.pool.axes, (*along, AxisTap(0, 0)))
+            return
         if depth == len(self.pool.axes):
             yield self.tap(along)
             return
         axis, o = self.pool.axes[depth], self.first[depth]
         if axis.is_unrolled:
             for tap in self._unrolled_taps(depth, repeats)[:: -1 if backward else 1]:
-                yield from self.taps(backward, repeats, (*along, tap))
+                yield from self.taps(backward, repeats, (*along, tap), by_rows)
             return
         first, stop = axis.reach(o)
         for t in loop(stop - 1, first - 1, -1) if backward else loop(first, stop):
-            yield from self.taps(backward, repeats, (*along, axis.tap(o, t)))
+            yield from self.taps(backward, repeats, (*along, axis.tap(o, t)), by_rows)
 
     def reduce(self, reduction: Reduction, pinned: dict[int, AxisTap] | None = None) -> Value:
         """Reduce the windows by the quickest route. `pinned` holds some axes at one tap each.
@@ -152,7 +163,7 @@ class Window:
         if not pool.columns:
             return self._nested(reduction, len(pool.axes), pool.lanes, self._term, pinned)
         # Whole stretches of the rows are combined first. Shuffles are needed only for the result.
-        stretch = self._stretch(())
+        stretch = self.stretch()
         rows = self._nested(reduction, len(pool.axes) - 1, stretch.span.lanes, self._wide, pinned)
         if axis.is_clipped:
             rows = reduction.only_where(stretch.span.mask(), rows)
@@ -212,7 +223,7 @@ class Window:
         return reduction.term(self.tap(along))
 
     def _wide(self, reduction: Reduction, along: tuple[AxisTap, ...]) -> Value:
-        stretch = self._stretch(along)
+        stretch = self.stretch(along)
         columns = stretch.columns_from(self.first[-1] * self.pool.axes[-1].stride)
         return reduction.term(Tap(stretch.span, self.pool.axes, (*along, AxisTap(None, columns))))
 
