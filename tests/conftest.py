@@ -67,6 +67,8 @@ def pytest_collection_modifyitems(config, items):
         only = item.get_closest_marker("only_on")
         if only and not set(only.args) & set(chosen_backends(config)):
             return False
+        if item.get_closest_marker("posix") and os.name != "posix":
+            return False
         return config.getoption("huge") or not item.get_closest_marker("huge")
 
     items[:] = filter(applies, items)

@@ -58,7 +58,11 @@ def fenced(array):
     memory = np.frombuffer(mmap.mmap(-1, size + 2 * mmap.PAGESIZE), np.uint8)
     for page in (0, mmap.PAGESIZE + size):
         address = ctypes.c_void_p(memory.ctypes.data + page)
-        assert ctypes.CDLL(None).mprotect(address, mmap.PAGESIZE, 0) == 0
+        if sys.platform == "win32":
+            before, no_access = ctypes.byref(ctypes.c_ulong()), 1
+            assert ctypes.windll.kernel32.VirtualProtect(address, mmap.PAGESIZE, no_access, before)
+        else:
+            assert ctypes.CDLL(None).mprotect(address, mmap.PAGESIZE, 0) == 0
     start = mmap.PAGESIZE + (size - array.nbytes) * (next(_turns) % 3 > 0)
     copy = np.ndarray(array.shape, array.dtype, memory, start)
     copy[...] = array

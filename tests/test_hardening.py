@@ -1,11 +1,10 @@
 """Threads, forks, asynchronous work, leaks and very large arrays."""
 
 import gc
-import os
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 import reference
 from support import assert_close, assert_equal, python, random, reshaped
@@ -61,6 +60,7 @@ def test_options_hold_for_the_calling_thread_alone():
 
 
 @pytest.mark.only_on("cpu")
+@pytest.mark.posix
 @pytest.mark.parametrize("layer", ["workqueue", "omp", "default"])
 def test_threads_and_forks_under_each_threading_layer(layer):
     code = """
@@ -147,7 +147,7 @@ def test_work_is_ordered_with_the_users_stream():
 
 def memory_in_use(backend):
     gc.collect()
-    resident = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+    resident = psutil.Process().memory_info().rss
     if backend != "cuda":
         return resident
     import cupy

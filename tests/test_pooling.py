@@ -124,7 +124,7 @@ TUNED = {
     "sliding": ((1, 4, 70, 24), {"window": (3, 3), "stride": 1, "padding": "same"}),
     "sliding column lanes": ((2, 70, 37, 1), {"window": (5, 3), "stride": (2, 1), "padding": 1}),
     "planes first": ((2, 9, 8, 21, 1), {"window": (5, 4, 4), "stride": 1, "padding": "same"}),
-    "long rows": ((2, 3, 200, 1), {"window": (2, 70), "stride": (1, 45), "padding": (1, 9)}),
+    "long rows": ((2, 3, 200, 1), {"window": (2, 70), "stride": (1, 60), "padding": (1, 9)}),
     "folded": ((2, 70, 71, 3), {"window": (70, 71)}),
 }
 

@@ -14,9 +14,9 @@ import pytest
 from support import ROOT, python
 
 FLOORS = [
-    "lang.errors", "lang.form", "lang.arguments", "lang.syntax", "lang.passes", "lang.plain",
-    "lang.meaning", "lang", "checks", "backends", "geometry", "kernels", "runtime", "elementwise",
-    "kernel_api", "schedule", "ops", "xarray", "ndimage", "volumes", "dask", "torch",
+    "lang.errors", "lang.forking", "lang.form", "lang.arguments", "lang.syntax", "lang.passes",
+    "lang.plain", "lang.meaning", "lang", "checks", "backends", "geometry", "kernels", "runtime",
+    "elementwise", "kernel_api", "schedule", "ops", "xarray", "ndimage", "volumes", "dask", "torch",
 ]  # fmt: skip
 KEPT_APART = {"geometry": "backends", "kernels": "backends", "backends": "checks"}
 MODULES = {

@@ -10,7 +10,6 @@ import contextlib
 import hashlib
 import os
 import re
-import threading
 import uuid
 from collections import Counter
 from collections.abc import Iterator
@@ -19,8 +18,10 @@ from typing import Any
 
 import filelock
 import numpy as np
+import platformdirs
 
 from ..lang.compiling import Signature, Traced, trace_kernel
+from ..lang.forking import unforkable_lock
 from .base import Compiled, Device
 
 MOST_BYTES = 128 << 20
@@ -36,11 +37,7 @@ statistics: Counter[str] = Counter(compiled=0, loaded=0)
 
 _by_signature: dict[tuple[Device, Signature], Compiled] = {}
 _by_text: dict[tuple[Device, str], Any] = {}
-_compiling = threading.RLock()
-# A child must not inherit a compiler that another thread has left halfway.
-os.register_at_fork(
-    before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling.release
-)
+_compiling = unforkable_lock()
 
 
 def compiled(device: Device, signature: Signature) -> Compiled:
@@ -80,7 +77,7 @@ def _turn_at(name: str) -> Iterator[None]:
 def directory() -> Path:
     if chosen := os.environ.get("NUMBA_POOL_CACHE_DIR"):
         return Path(os.path.expanduser(chosen))
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "numba_pool")
+    return platformdirs.user_cache_path("numba_pool", appauthor=False)
 
 
 def _file(name: str) -> Path:

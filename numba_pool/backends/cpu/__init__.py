@@ -17,6 +17,7 @@ from llvmlite import binding, ir
 from numba.core.codegen import JITCodeLibrary, JITCPUCodegen
 from numba.core.compiler_lock import global_compiler_lock
 
+from .. import latches
 from ..base import Array, Device, Launch, Order, Shape
 from ..host_memory import SCRATCH, empty
 from ..reports import REPORT_BYTES, Report
@@ -45,6 +46,8 @@ class CpuDevice(Device):
     target: HostTarget
 
     def __init__(self) -> None:
+        for name in latches.GIVE, latches.TAKE:
+            binding.add_symbol(name, latches.address_of(name))
         self._codegen = JITCPUCodegen("numba_pool")
         triple, self.name, features = self._codegen.magic_tuple()
         has = {feature[1:] for feature in features.split(",") if feature.startswith("+")}
@@ -111,9 +114,9 @@ class CpuDevice(Device):
                 addresses.append(report.handle)
             threads = min(thread_count(), useful_threads) if useful_threads > 1 else 1
             if threads == 1:
-                kernel.handle(job(0, 0, 1, *addresses), scalars, True)
+                kernel.handle(job(0, 0, 1, 0, *addresses), scalars, False)
             else:
-                shared = job(0, 0, 2 * threads, *addresses)
+                shared = job(0, 0, 2 * threads, 0, *addresses)
                 (settings.team or helpers).share(kernel.handle, shared, scalars, threads - 1)
             if report:
                 if kernel.facts.prints:

@@ -11,7 +11,7 @@ from typing import ClassVar
 import numpy as np
 from llvmlite import ir
 
-from ...lang.form.control import forever, leave, when
+from ...lang.form.control import counting, forever, leave, when
 from ...lang.form.indices import Extent, walk
 from ...lang.form.lanes import each_lane, interleave, pick
 from ...lang.form.llvm import (
@@ -32,17 +32,22 @@ from ...lang.form.spans import Memory, Span
 from ...lang.form.target import CACHE_LINE, Target, lines_ahead
 from ...lang.form.trace import current
 from ...lang.form.values import Number, Value, cast, intrinsic, lanewise, maximum, minimum, quotient
+from .. import latches
 from .vector_math import vector_function
 
 ENTRY = "kernel"
-# All threads of a launch share its job: these counters, and then the arrays' addresses.
-CLAIMED, FINISHED, SHARES, ADDRESSES = range(4)
+# All threads of a launch share its job: these counters, a latch or 0, and the arrays' addresses.
+CLAIMED, FINISHED, SHARES, LATCH, ADDRESSES = range(5)
+_SPINS = 1 << 17  # about as long as it takes to wake a thread
 _BYTES = ir.IntType(8).as_pointer()
 
 
 @dataclass(frozen=True)
 class HostTarget(Target):
-    """The function is `void(job, scalars, waits)`. Each scalar takes eight bytes."""
+    """The function is `void(job, scalars, waits)`. Each scalar takes eight bytes.
+
+    The thread that finishes the last item gives the latch, and the one that `waits` takes it.
+    """
 
     widest_vector: ClassVar[int] = 64
     runs_groups: ClassVar[bool] = False
@@ -78,7 +83,7 @@ class HostTarget(Target):
             lambda out: [out.builder.bitcast(out.builder.function.args[0], _BYTES)], GLOBAL, 1
         )
         counters, items = Memory(job, INT64), end - begin
-        batches = counters.read(SHARES) * batch
+        batches, latch = counters.read(SHARES) * batch, counters.read(LATCH)
         with forever() as done:
             left = maximum(items - _peek(counters, CLAIMED), 0)
             length = maximum(quotient(left, batches), 1) * batch
@@ -86,11 +91,15 @@ class HostTarget(Target):
             leave(done, first >= items)
             stop = minimum(first + length, items)
             yield begin + first, begin + stop
-            self._add(counters, FINISHED, stop - first)
+            finished = self._add(counters, FINISHED, stop - first) + (stop - first)
+            for _ in when((finished == items) & (latch != 0)):
+                effect(_latch_call(latches.GIVE, ir.VoidType()), latch)
         for _ in when(raw(lambda out: [out.builder.function.args[2]], INT32, 1)):
             with forever() as done:
-                leave(done, _peek(counters, FINISHED) >= items)
-                effect(lambda out: [out.call("sched_yield", I32)], dtype=INT32)
+                for _ in counting(0, _SPINS):
+                    leave(done, _peek(counters, FINISHED) >= items)
+                leave(done, True)
+            effect(_latch_call(latches.TAKE, I32, I32(1)), latch)
 
     def _add(self, counters: Memory, counter: int, amount: Value) -> Value:
         add = Atomic("add", Ordering(MemoryOrder.ACQ_REL))
@@ -242,6 +251,13 @@ class HostTarget(Target):
         if not self.has_float16:
             return super().to_float16(x)
         return lanewise("lanewise", x, result=bits, detail=emit)
+
+
+def _latch_call(name: str, result: ir.Type, *others: ir.Value) -> Callable[..., None]:
+    def emit(out: Output, latch: Parts) -> None:
+        out.call(name, result, out.builder.inttoptr(latch[0], _BYTES), *others)
+
+    return emit
 
 
 def _takes_a_mask(span: Span) -> bool:

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import os
 import queue
 import threading
 from collections.abc import Callable
@@ -18,7 +17,10 @@ from typing import Any
 import numba
 from numba.np.ufunc import parallel
 
+from ...lang.forking import at_fork
+from .. import latches
 from ..settings import settings
+from .target import LATCH
 
 
 def thread_count() -> int:
@@ -53,17 +55,18 @@ class _Helpers:
             while self.started < count:
                 threading.Thread(target=self._serve, name="numba_pool", daemon=True).start()
                 self.started += 1
-        seat = function, job, scalars
+        seat, job[LATCH] = (function, job, scalars), latches.new()
         try:
             self.seats.extend([seat] * count)
             for _ in range(count - self.calls.qsize()):
                 self.calls.put(None)
         finally:  # even after Ctrl-C, the arrays must outlive the helpers' work
             function(job, scalars, True)
+            latches.spare.append(job[LATCH])
             with contextlib.suppress(ValueError):
                 while self.seats:
                     self.seats.remove(seat)
 
 
 helpers = _Helpers()
-os.register_at_fork(after_in_child=helpers.__init__)  # type: ignore[misc]
+at_fork(after_in_child=helpers.__init__)  # type: ignore[misc]

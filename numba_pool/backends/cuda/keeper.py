@@ -3,42 +3,35 @@
 from __future__ import annotations
 
 import collections
-import ctypes
 import threading
 from collections.abc import Sequence
 
 from cuda.bindings import driver
 
+from .. import latches
 from ..base import Array
 from .status import checked
-
-_SEMAPHORE_BYTES = ctypes.c_size_t(128)  # room for any C library's sem_t
-_libc = ctypes.CDLL(None)
-_libc.malloc.restype = ctypes.c_void_p
 
 
 class _Graph:
     """The arrays of a captured graph, which has their addresses but does not own them.
 
-    The driver calls a function once the graph and all its instances are gone. That is `sem_post`,
+    The driver calls a function once the graph and all its instances are gone. It is a latch's,
     because Python code on the driver's thread could deadlock, or run after Python has ended.
     """
 
     def __init__(self, native: driver.CUgraph) -> None:
         self.arrays: list[Array] = []
-        # Not in Python's memory, which is freed at exit.
-        self._semaphore = ctypes.c_void_p(_libc.malloc(_SEMAPHORE_BYTES))
-        _libc.sem_init(self._semaphore, 0, 0)
-        post = ctypes.cast(_libc.sem_post, ctypes.c_void_p).value
+        self._latch, give = latches.new(), latches.address_of(latches.GIVE)
         no_sync = int(driver.CUuserObject_flags.CU_USER_OBJECT_NO_DESTRUCTOR_SYNC)
-        token = checked(driver.cuUserObjectCreate(self._semaphore.value, post, 1, no_sync))
+        token = checked(driver.cuUserObjectCreate(self._latch, give, 1, no_sync))
         move = int(driver.CUuserObjectRetain_flags.CU_GRAPH_USER_OBJECT_MOVE)
         checked(driver.cuGraphRetainUserObject(native, token, 1, move))
 
     def close_if_gone(self) -> bool:
-        is_gone = _libc.sem_trywait(self._semaphore) == 0
+        is_gone = latches.take_if_given(self._latch)
         if is_gone:
-            _libc.free(self._semaphore)
+            latches.spare.append(self._latch)
         return is_gone
 
 

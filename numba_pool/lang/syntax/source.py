@@ -9,14 +9,13 @@ import dis
 import functools
 import inspect
 import linecache
-import os
-import threading
 import types
 import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from ..errors import Line
+from ..forking import unforkable_lock
 
 FunctionNode = ast.FunctionDef | ast.Lambda
 _COMPREHENSIONS = ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp
@@ -54,10 +53,7 @@ def _definition(code: types.CodeType, file: str, is_trusted: bool) -> Definition
     return None
 
 
-_parser = threading.RLock()
-os.register_at_fork(
-    before=_parser.acquire, after_in_parent=_parser.release, after_in_child=_parser.release
-)
+_parser = unforkable_lock()
 
 
 @contextlib.contextmanager
