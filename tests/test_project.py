@@ -6,10 +6,12 @@ import re
 import shutil
 import subprocess
 import sys
+from importlib import import_module
 from importlib.util import find_spec, resolve_name
 
 import nbclient
 import nbformat
+import numba
 import pytest
 from support import ROOT, python
 
@@ -27,7 +29,7 @@ MODULES = {
 
 def imports_of(path):
     package = ".".join(path.relative_to(ROOT).parts[:-1])
-    for node in ast.walk(ast.parse(path.read_text())):
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -62,6 +64,32 @@ def test_the_runtime_knows_no_operator():
 
 def test_no_imports_form_a_circle():
     graphlib.TopologicalSorter({module: set(own_imports(module)) for module in MODULES}).prepare()
+
+
+PUBLIC = ["", ".kernel_api", ".elementwise", ".ndimage", ".lang"] + [".torch"] * bool(
+    find_spec("torch")
+)
+
+
+@pytest.mark.parametrize("part", PUBLIC)
+def test_each_public_name_has_a_docstring_and_is_in_the_manual(part):
+    manual = " ".join(page.read_text("utf-8") for page in ROOT.glob("docs/*.md"))
+    module = import_module(f"numba_pool{part}")
+    for name in module.__all__:
+        thing = getattr(module, name)
+        if not isinstance(thing, numba.types.Type):
+            assert thing.__doc__ and re.search(rf"\b{name}\b", manual), name
+
+
+def test_the_manuals_links_lead_somewhere():
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        prose = re.sub(r"(?s)```.*?```|`[^`]*`", "", page.read_text("utf-8"))
+        for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", prose):
+            target = page.parent / file if file else page
+            assert target.exists(), (page.name, file)
+            titles = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8")) if anchor else [""]
+            slugs = [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+            assert anchor in slugs, (page.name, file, anchor)
 
 
 def test_the_report_names_each_device_or_how_to_get_it(device):
@@ -115,20 +143,24 @@ def test_the_filters_example_agrees_with_scipy(tmp_path):
 def runnable(paths):
     """Each environment of setup.cfg takes those whose packages it has."""
     optional = r"(?:import|from) (torch|dask|dpctl|xarray)\b"
-    return [p for p in sorted(paths) if all(map(find_spec, re.findall(optional, p.read_text())))]
+    return [
+        p for p in sorted(paths) if all(map(find_spec, re.findall(optional, p.read_text("utf-8"))))
+    ]
 
 
 PAGES = [
     path
     for path in runnable([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
-    if "```python" in path.read_text()
+    if "```python" in path.read_text("utf-8")
 ]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
 def test_the_examples_of_the_manual(page, tmp_path):
     script = tmp_path / "page.py"  # kernels need their source in a file
-    script.write_text("\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)))
+    script.write_text(
+        "\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)), "utf-8"
+    )
     subprocess.run([sys.executable, script], cwd=tmp_path, check=True)
 
 

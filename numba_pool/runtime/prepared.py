@@ -36,10 +36,12 @@ class Prepared:
 
     @property
     def output_shape(self) -> Shape:
+        """That of the first result."""
         return self.operation.shape
 
     @property
     def output_dtype(self) -> np.dtype:
+        """That of the first result."""
         return self.operation.results[0].dtype
 
     @untraced

@@ -38,12 +38,9 @@ class Ordering:
     scope: MemoryScope = MemoryScope.DEVICE
 
 
-INTEGER_ATOMICS = "add", "min", "max", "and", "or", "xor", "exchange", "compare_exchange"
-
-
 @dataclass(frozen=True)
 class Atomic:
-    operation: str
+    operation: str  # add, min, max, and, or, xor, exchange or compare_exchange
     ordering: Ordering = Ordering()
 
 

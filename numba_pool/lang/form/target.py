@@ -142,7 +142,7 @@ class Target:
         raise NotImplementedError
 
     def atomic(self, atomic: Atomic, memory: Memory, index: Value, *operands: Value) -> Value:
-        """One of `INTEGER_ATOMICS`, or see `adds_atomically`. It gives the old element."""
+        """On integers, or else see `adds_atomically`. It gives the old element."""
         raise NotImplementedError
 
     def adds_atomically(self, x: Value) -> Number:

@@ -65,7 +65,7 @@ BOOL, INT, FLOAT = (
     Kind(_ORDER.index(kind.__name__), kind, np.dtype(code))
     for kind, code in ((bool, "?"), (int, "i8"), (float, "f8"))
 )
-NP_BOOL, NP_INT8, NP_INT64, NP_FLOAT32, NP_FLOAT64 = map(numpy_kind, ("?", "i1", "i8", "f4", "f8"))
+NP_BOOL, NP_INT8, NP_FLOAT32, NP_FLOAT64 = map(numpy_kind, ("?", "i1", "f4", "f8"))
 
 
 def known_kind(thing: object) -> Kind | None:
