@@ -183,10 +183,10 @@ def test_memory_is_recycled_only_once_every_view_is_gone():
 
 
 def test_running_out_of_memory_is_an_exception(run):
-    x = run.put(random((1, 2, 4)))
+    x = run.put(random((1, 2, 64)))  # for a result larger than any address space
     with pytest.raises(MemoryError):
         npl.space_to_batch(x, [2], 2**40)
-    assert run.get(npl.max_pool(x, (2,))).shape == (1, 1, 4)
+    assert run.get(npl.max_pool(x, (2,))).shape == (1, 1, 64)
 
 
 @pytest.mark.parametrize("axis", range(5))

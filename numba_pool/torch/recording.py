@@ -52,9 +52,9 @@ def recorder(name: str, keep: Keep, derivatives: dict[int, Derivative]) -> Calla
         return (tangent, *[None] * ctx.more_results) if ctx.more_results else tangent
 
     methods = {method.__name__: staticmethod(method) for method in (forward, backward, jvp)}
-    node: Any = type(name, (torch.autograd.Function,), methods)
-    # Function.apply would hand the call to `torch.func`, which the dispatcher has already done.
-    return super(torch.autograd.Function, node).apply
+    # A `Function` would hand the call to `torch.func`, which the dispatcher has already done.
+    node: Any = type(name, (torch.autograd.function._SingleLevelFunction,), methods)
+    return node.apply
 
 
 def _save(ctx: Any, kept: Sequence[Any]) -> None:
