@@ -33,7 +33,7 @@ from ...lang.form.target import CACHE_LINE, Target, lines_ahead
 from ...lang.form.trace import current
 from ...lang.form.values import Number, Value, cast, intrinsic, lanewise, maximum, minimum, quotient
 from .. import latches
-from .vector_math import vector_function
+from .c_math import vector_function
 
 ENTRY = "kernel"
 # All threads of a launch share its job: these counters, a latch or 0, and the arrays' addresses.
