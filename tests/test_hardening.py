@@ -1,6 +1,7 @@
 """Threads, forks, asynchronous work, leaks and very large arrays."""
 
 import gc
+import textwrap
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -51,6 +52,33 @@ def test_threads_read_kernels_sources_at_once():
             print(len(set(threads.map(work, range(40)))))
     """
     assert python(code) == "1"
+
+
+@pytest.mark.only_on("cpu")
+@pytest.mark.parametrize("count", [4, 60])
+def test_private_arrays_fit_a_small_stack(count, tmp_path):
+    (tmp_path / "job.py").write_text(
+        textwrap.dedent(f"""
+        import concurrent.futures, threading, numpy as np, numba_pool as npl
+
+        @npl.kernel
+        def tally(i, y):
+            tables = [np.zeros(256, np.float32) for _ in range({count})]
+            for table in tables:
+                table[i % 256] = i
+            y[i] = sum([table[i % 256] + table[(i + 1) % 256] for table in tables])
+
+        def launch():
+            with npl.options(lanes=16):
+                npl.parallel_for(tally, y.size, y).wait()
+
+        y = np.zeros(4096, np.float32)
+        threading.stack_size(512 << 10)
+        concurrent.futures.ThreadPoolExecutor().submit(launch).result()
+        print((y == {count} * np.arange(y.size)).all())
+        """)
+    )
+    assert python("import job", cwd=tmp_path) == "True"
 
 
 def test_options_hold_for_the_calling_thread_alone():

@@ -1,9 +1,11 @@
 """The error of `math` functions in kernels, against wider floats, over each one's whole range."""
 
 import math
+import re
 
 import numpy as np
 import pytest
+from scipy import special
 
 import numba_pool as npl
 
@@ -46,6 +48,26 @@ def largest_error(run, name, dtype, count=20_000):
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_the_error_is_within_four_ulps(run, name, dtype):
     assert largest_error(run, name, dtype) <= MOST_ULPS
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_the_other_functions_of_the_c_library(run, dtype):
+    @npl.kernel
+    def evaluate_all(i, x, y):
+        for n, function in enumerate(ours):
+            y[n, i] = function(x[i])
+
+    names = "acos", "atan", "sinh", "cosh", "asinh", "acosh", "atanh", "log10", "exp2", "cbrt"
+    ours = [getattr(np, re.sub("^a", "arc", name)) for name in names]
+    ours += [lambda v: np.hypot(v, 3), lambda v: np.fmod(v, 3), lambda v: np.nextafter(v, v + v)]
+    references = [*ours, special.erfc, special.gammaln, special.gamma]
+    ours += [math.erfc, math.lgamma, math.gamma]
+    x = np.array([-2.5, -0.5, 1e-30, 0.25, 1, 1.5, 7.25, 1e30, np.nan], dtype)
+    y = run.put(np.zeros((len(ours), len(x)), dtype))
+    npl.parallel_for(evaluate_all, len(x), run.put(x), y).wait()
+    with np.errstate(all="ignore"):
+        expected = [function(x) for function in references]
+    np.testing.assert_allclose(run.get(y), expected, rtol=32 * np.finfo(dtype).eps)
 
 
 if __name__ == "__main__":

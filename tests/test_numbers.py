@@ -1,6 +1,5 @@
 """The numerical rules of docs/numbers.md."""
 
-import platform
 import re
 import textwrap
 
@@ -154,7 +153,7 @@ def test_the_manuals_mapping_gives_tflites_mean(run, dtype):
 
 
 # Flushing to zero, and rounding upward.
-ODD_MODES = {"x86_64": [0x9FC0, 0x5F80], "aarch64": [1 << 24, 1 << 22]}.get(platform.machine(), [])
+ODD_MODES = [0x9FC0, 0x5F80] if "x86" in binding.get_process_triple() else [1 << 24, 1 << 22]
 
 
 @pytest.mark.parametrize("mode", ODD_MODES, ids=hex)

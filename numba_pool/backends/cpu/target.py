@@ -33,7 +33,7 @@ from ...lang.form.target import CACHE_LINE, Target, lines_ahead
 from ...lang.form.trace import current
 from ...lang.form.values import Number, Value, cast, intrinsic, lanewise, maximum, minimum, quotient
 from .. import latches
-from .c_math import vector_function
+from .c_math import scalar_function, vector_function
 
 ENTRY = "kernel"
 # All threads of a launch share its job: these counters, a latch or 0, and the arrays' addresses.
@@ -202,7 +202,7 @@ class HostTarget(Target):
         width = min(lanes, self.vector_bytes // dtype.itemsize)
         symbol = None if lanes % width else vector_function(name, dtype, width, len(arguments))
         if symbol is None:
-            return each_lane(functools.partial(_call, name), *arguments)
+            return each_lane(functools.partial(_call, scalar_function(name)), *arguments)
         pieces = [
             _call(symbol, *(pick(argument, range(start, start + width)) for argument in arguments))
             for start in range(0, lanes, width)

@@ -28,6 +28,7 @@ from .widening import Widening
 from .worth import effort, gains_by_widening
 
 _MOST_STACK_BYTES = 16 << 10  # of one array
+_MOST_FRAME_BYTES = 128 << 10  # of all of them: a thread's whole stack may be just 512 KiB
 
 
 def run_items(
@@ -134,7 +135,10 @@ class _Loops:
 
     def _is_large(self, node: Node) -> bool:
         lanes = self.lanes if node.dtype == PRIVATE else 1
-        return node.op == "allocate" and node.detail.size * lanes > _MOST_STACK_BYTES
+        is_crowded = current().facts.private_bytes * self.lanes > _MOST_FRAME_BYTES
+        return node.op == "allocate" and (
+            is_crowded or node.detail.size * lanes > _MOST_STACK_BYTES
+        )
 
     def _allocate(self, vectors: int, vector: Number, node: Node) -> Value:
         """Private memory is kept apart for the given number of vectors."""
