@@ -64,7 +64,7 @@ def plot(results, names, title, path):
     axes.grid(alpha=0.3)
     figure.legend(loc="outside lower center", ncols=4)
     path.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(path, dpi=90)
+    figure.savefig(path, dpi=72)
 
 
 def main():

@@ -57,7 +57,7 @@ from .runtime.reducing import parallel_reduce
 from .schedule.tuner import tune
 from .volumes import downsample, pyramid
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [  # noqa: RUF022
     "ArraySpec", "CompilerError", "Device", "DeviceUnavailableError", "Event", "KernelError",

@@ -76,7 +76,12 @@ def test_sycl_starts_one_work_item_for_each_output(run, name, monkeypatch):
     assert sizes[-1] == [getattr(result, "data" * (name == "restack"), result).size]
 
 
-@pytest.fixture(scope="module", params=["numba", *["numba_dpex"] * bool(find_spec("numba_dpex"))])
+STOCK = [pytest.param("numba", marks=pytest.mark.only_on("cpu"))]
+if find_spec("numba_dpex"):
+    STOCK.append(pytest.param("numba_dpex", marks=pytest.mark.only_on("sycl")))
+
+
+@pytest.fixture(scope="module", params=STOCK)
 def stock(request):
     if request.param == "numba":
         yield lambda name, *arguments: stock_compilers.with_numba(name)(*arguments)
@@ -93,7 +98,7 @@ def stock(request):
         yield ask
 
 
-@pytest.mark.only_on("cpu")
+@pytest.mark.portable
 @examples(30)
 @given(case=strategies.geometries(), counting=strategies.countings, seed=strategies.seeds)
 def test_stock_compilers_agree(stock, case, counting, seed):

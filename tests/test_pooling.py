@@ -204,6 +204,7 @@ def test_each_gpu_schedule(run_as_gpu, check, case):
     check(run_as_gpu, *TUNED[case], "f4")
 
 
+@pytest.mark.portable
 @pytest.mark.only_on("cpu")
 @pytest.mark.parametrize("check", CHECKS)
 @examples(3)

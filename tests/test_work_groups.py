@@ -24,6 +24,7 @@ def test_each_thread_has_local_memory_of_its_own(run):
         example_kernels.run(example_kernels.prefix_scan, run.put, run.get, scale=200)
 
 
+@pytest.mark.portable
 @pytest.mark.only_on("cpu")
 @pytest.mark.parametrize("check", example_kernels.CHECKS)
 def test_the_examples_have_no_races(run, check):
