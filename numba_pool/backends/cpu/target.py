@@ -118,16 +118,20 @@ class HostTarget(Target):
 
     # Memory.
 
+    def _is_masked(self, memory: Memory, span: Span) -> bool:
+        # An odd lane count would end in a lone scalar, which has no masked form.
+        fits = memory.dtype.itemsize >= self.masked_bytes and span.lanes % 2 == 0
+        return fits and not span.is_whole
+
     def load(self, memory: Memory, span: Span) -> Value:
         _prefetch(memory, span)
-        if self._has_masks(memory.dtype) and _takes_a_mask(span):
+        if self._is_masked(memory, span):
             return self.load_masked(memory, span.start, span.mask())
         return super().load(memory, span)
 
     def store(self, memory: Memory, span: Span, bits: Value) -> None:
         _prefetch(memory, span)
-        # AVX2's masked stores take twice as long as a loop on a Zen 3, though its loads are quick.
-        if memory.dtype.itemsize >= self.masked_bytes and _takes_a_mask(span):
+        if self._is_masked(memory, span):
             return self.store_masked(memory, span.start, bits, span.mask())
         super().store(memory, span, bits)
 
@@ -258,11 +262,6 @@ def _latch_call(name: str, result: ir.Type, *others: ir.Value) -> Callable[..., 
         out.call(name, result, out.builder.inttoptr(latch[0], _BYTES), *others)
 
     return emit
-
-
-def _takes_a_mask(span: Span) -> bool:
-    """An odd lane count would end in a lone scalar, which has no masked form."""
-    return span.lanes % 2 == 0 and not span.is_whole
 
 
 def _is_one_vector(value: Value) -> bool:
