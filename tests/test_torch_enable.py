@@ -8,6 +8,7 @@ import threading
 
 import pytest
 import torch
+from support import python
 from torch import func
 from torch.nn import functional as theirs
 from torch.testing import assert_close
@@ -259,6 +260,22 @@ assert tables() == before
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.returncode == 0 and "Overriding" not in done.stderr, done.stderr
+
+
+@pytest.mark.posix
+@pytest.mark.only_on("cpu")
+def test_a_forked_child_does_not_wait_for_its_parents_threads():
+    program = """
+        import multiprocessing, numpy as np, torch, numba_pool.torch as ours
+        torch.set_num_threads(2)
+        x = torch.from_numpy(np.ones((4, 8, 256, 256), "f4"))
+        def work():
+            return ours.avg_pool2d(x, 2).numpy().mean()
+        work()
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            print(pool.apply_async(work).get(100), ours.report()["avg_pool2d"]["ours"])
+    """
+    assert python(program) == "1.0 1"
 
 
 @at_any_size

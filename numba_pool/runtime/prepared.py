@@ -122,7 +122,7 @@ class Prepared:
             _warned.append(True)
             warnings.warn(
                 "no SYCL compiler is installed, so USM arrays are computed on the CPU back end; "
-                "`python -m numba_pool` says how to get one", RuntimeWarning, stacklevel=5,
+                "`python -m numba_pool` says how to get one", RuntimeWarning, stacklevel=6,
             )  # fmt: skip
         hosts = [wrap(array.download(), "x") for array in given]
         results = self.plan_for(hosts, (), steps).run(hosts, (), True)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from ..backends import DeviceUnavailableError
 from ..backends.tensors import is_observed, is_plain
 from ..runtime.calls import shortcuts
 from ..runtime.prepared import remember
@@ -62,6 +63,8 @@ class _Operator(NamedTuple):
             return self._launcher(pool, x, given)
         except (TypeError, ValueError):
             return "the arguments"
+        except DeviceUnavailableError:
+            return "the device"
 
     def _launcher(self, pool: Pool, x: Tensor, given: Sequence[Any]) -> Launcher:
         if self.is_gradient:

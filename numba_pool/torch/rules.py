@@ -2,32 +2,23 @@
 
 from __future__ import annotations
 
-import functools
+from importlib.util import find_spec
 
 import torch
 from torch import Tensor
 
-from ..backends import FINDERS, DeviceUnavailableError
 from .pools import Pool
 
 _FLOATS = torch.float32, torch.bfloat16, torch.float16, torch.float64
+_HAS_CUDA = bool(torch.version.cuda and find_spec("numba_cuda"))  # ROCm calls itself CUDA too
 
 
 def lacks_kernels_for(x: Tensor) -> str | None:
-    if not (x.is_cpu or (x.is_cuda and _has_cuda())):
+    if not (x.is_cpu or (x.is_cuda and _HAS_CUDA)):
         return "the device"
     if x.layout is not torch.strided or x.is_nested or x.is_quantized:
         return "the kind of tensor"
     return None
-
-
-@torch.compiler.assume_constant_result
-@functools.cache
-def _has_cuda() -> bool:
-    try:
-        return bool(FINDERS["cuda"]())
-    except DeviceUnavailableError:
-        return False
 
 
 def cannot_take(x: Tensor) -> str | None:

@@ -11,8 +11,10 @@ from typing import Any
 
 from llvmlite import ir
 
+from ...lang.forking import at_fork
 from ..settings import settings
 from .routines import routine
+from .threads import helpers
 
 _WORD = ir.IntType(8).as_pointer()
 
@@ -39,6 +41,7 @@ class Team:
     def __init__(self, parallel: Any) -> None:
         parallel.argtypes, parallel.restype = [ctypes.c_void_p] * 2 + [ctypes.c_uint] * 2, None
         self._parallel = parallel
+        at_fork(after_in_child=lambda: setattr(self, "share", helpers.share))  # OpenMP would hang
 
     def share(self, function: Any, job: Any, scalars: bytes, count: int) -> None:
         """All threads are called, since a smaller team would make OpenMP end the others."""
