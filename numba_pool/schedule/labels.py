@@ -33,12 +33,12 @@ def find_modes(planner: Planner, geometry: Geometry, x: Buffer, y: Buffer, gaps:
     count_type, is_open = np.dtype("i4" if voxels < 1 << 31 else "i8"), None
     lanes = _WARP if planner.profile.has_warps else y.size // items
     if lanes >= _FEWEST_LANES or pool.width == 1:
-        is_open, most_passes = (
-            planner.scratch(y.size, "?"),
-            np.float32(_PASSES_PER_LANE * max(lanes, _FEWEST_LANES)),
-        )
-        arguments = x, y, is_open, pool, gaps, count_type, most_passes
+        is_open = planner.scratch(y.size, "?")
+        most_passes = math.inf if planner.is_plain else _PASSES_PER_LANE * max(lanes, _FEWEST_LANES)
+        arguments = x, y, is_open, pool, gaps, count_type, np.float32(most_passes)
         planner.launch(labels.mode_by_passes, items, *arguments, reads=reads)
+    if planner.is_plain:  # each work-item has finished its own block
+        return
 
     distinct = min(voxels, 1 << 8 * x.format.storage.itemsize)
     size = clamp(1 << (4 * distinct - 1).bit_length(), labels.CLEARED_AT_ONCE, _LARGEST_TABLE)
