@@ -19,7 +19,6 @@ from .pools import Pool
 
 Options = tuple[Any, ...]
 
-_is_exporting = getattr(torch.compiler, "is_exporting", torch.compiler.is_compiling)  # since 2.7
 _REFUSALS = RuntimeError, TypeError, ValueError, IndexError
 
 
@@ -55,6 +54,11 @@ def _is_torchs_own(x: Any) -> str | None:
     if type(x) is not Tensor and type(x).__torch_dispatch__ is not Tensor.__torch_dispatch__:
         return "the kind of tensor"
     return rules.lacks_kernels_for(x)
+
+
+def _is_exporting() -> bool:
+    """In some releases `is_exporting()` holds under `torch.compile` too, and 2.6 has neither."""
+    return getattr(torch.compiler, "_is_exporting_flag", torch.compiler.is_compiling())
 
 
 def _choose(name: str, x: Tensor, options: Options, trains: bool) -> tuple[_Call, str | None]:

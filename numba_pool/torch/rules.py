@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from importlib.util import find_spec
 
 import torch
@@ -11,6 +12,13 @@ from .pools import Pool
 
 _FLOATS = torch.float32, torch.bfloat16, torch.float16, torch.float64
 _HAS_CUDA = bool(torch.version.cuda and find_spec("numba_cuda"))  # ROCm calls itself CUDA too
+
+
+def _any_exceeds(numbers: Sequence[int], limits: Sequence[int]) -> bool:
+    for n, number in enumerate(numbers):  # noqa: SIM110 - torch 2.9 cannot always compile `any`
+        if number > limits[n]:
+            return True
+    return False
 
 
 def lacks_kernels_for(x: Tensor) -> str | None:
@@ -36,7 +44,7 @@ def cannot_run(pool: Pool, x: Tensor) -> str | None:
     if pool.override is not None and pool.override < 1:
         return "the arguments"
     sizes = pool.shape[-pool.rank :]
-    may_miss_the_data = any(d > n for d, n in zip(pool.windows[3::5], sizes, strict=False))
+    may_miss_the_data = _any_exceeds(pool.windows[3::5], sizes)
     return "the arguments" if may_miss_the_data else None
 
 
@@ -45,9 +53,9 @@ def torch_refuses(pool: Pool, x: Tensor) -> bool:
     if pool.is_adaptive:
         return False
     sizes, window, padding = pool.shape[-pool.rank :], pool.windows[::5], pool.windows[2::5]
-    if any(2 * pad > side for pad, side in zip(padding, window, strict=True)):
+    if _any_exceeds([2 * pad for pad in padding], window):
         return True
-    is_short = any(size < side for size, side in zip(sizes, window, strict=True))
+    is_short = _any_exceeds(window, sizes)
     return pool.name == "avg_pool3d" and (is_short or (x.is_cpu and x.itemsize == 2))
 
 
