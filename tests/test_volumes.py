@@ -66,6 +66,14 @@ def test_any_factors(device, variant, kind, case):
     check(Runner(device, variant), *case, *kind)
 
 
+@pytest.mark.parametrize("labels", [1, 5, 12, 40, 2000])
+def test_modes_of_labels_that_nearly_tie(run_each, labels):
+    volume = np.random.default_rng(labels).integers(0, labels, (19, 17, 45), "u4")
+    for factors in (7, 3, 7), (19, 9, 11):
+        expected = reference.downsample(volume, factors, "mode")
+        assert_equal(run_each(npl.downsample, volume, factors, "mode"), expected)
+
+
 @pytest.mark.parametrize("kind", KINDS, ids="-".join)
 @examples(3)
 @given(cases((1, 5)))

@@ -79,6 +79,7 @@ def mode_by_passes(
     best = where(left == 0, cast(gaps.nodata, dtype), label) if gaps else label
     step, passes = cast(left, "f4") / most_passes, cast(0, "f4")
     total = left
+    y.write_bits(window, best)
     while any_lane((left > most) & (cast(total - left, "f4") >= step * (passes - 1))):
         count, following = full(0, count_type, pool.width), top
         for tap in window.taps():
@@ -87,7 +88,8 @@ def mode_by_passes(
             following = where(is_next, x.bits(tap), following)
         best, most = where(count > most, label, best), where(count > most, count, most)
         label, left, passes = following, where(left > count, left - count, 0), passes + 1
-    y.write_bits(window, best)
+        # Stored after the loop, it would lack the last pass on Intel's CPU runtime 2026.2.
+        y.write_bits(window, best)
     is_open[window] = left > most
 
 
