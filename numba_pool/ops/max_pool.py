@@ -98,14 +98,8 @@ class MaxPool(Maxima):
                 reduce_windows(planner, geometry, maximum, x, y)
                 return separable.find_maxima(planner, geometry, x, planner.results[1], last_nan)
             pool, items = work_items.over_windows(planner, geometry, x)
-            arguments = (
-                x,
-                y,
-                planner.results[1],
-                pool,
-                last_nan,
-                variants.shares_rows(planner, geometry, x),
-            )
+            shares_rows = variants.shares_rows(planner, geometry, x)
+            arguments = x, y, planner.results[1], pool, last_nan, shares_rows
             planner.launch(
                 kernels.max_pool_with_indices, items, *arguments, reads=reads_of(geometry)
             )

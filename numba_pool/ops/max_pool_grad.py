@@ -57,18 +57,18 @@ def max_pool3d_grad(
     return run(MaxPoolGrad(windows), {"x": x, "grad": grad}, out)
 
 
-class MaxPoolGrad(Maxima):
+class MaxPoolGrad(Pooling):
     def describe(self, x: ArraySpec, grad: ArraySpec) -> Operation:
         checks.dtype("x", x.dtype, checks.FLOATS, "a gradient")
         placed = self.windows.on("x", x.shape)
         checks.matches("grad", grad, ArraySpec(placed.out_shape, x.dtype), "the pooled x")
 
         def schedule(planner: Planner, geometry: Geometry) -> None:
-            if not self.last_nan and variants.runs_plainly(planner, geometry):
+            if variants.runs_plainly(planner, geometry):
                 return plain.launch(planner, pool3d.max_pool3d_grad, plain.params_of(geometry))
             geometry, (x, grad), (dx,) = geometry.simplified(), planner.inputs, planner.results
             winners = planner.scratch(geometry.outputs, _tap_number_dtype(geometry.taps))
-            _find_winners(planner, geometry, x, None, winners, self.last_nan)
+            _find_winners(planner, geometry, x, None, winners, last_nan=False)
             _gather_by_winners(planner, geometry, winners, grad, dx)
 
         return placed.operation([x], schedule)

@@ -62,12 +62,14 @@ class Pool:
 
     def forward(self, x: int, extra: str = "") -> Work:
         """`extra` names a second result: "indices", or "winners" for the gradient."""
-        operator: Operator = MaxPool(self.placed(), bool(extra), last_nan=True)
+        operator: Operator
         if self.kind == "avg":
             operator = AvgPool(self.placed(), self.include_pad, self.override)
         elif extra == "winners":
             dtype = "u1" if results.has_few_taps(self.shape, self.windows) else "i8"
             operator = MaxPoolWithWinners(self.placed(), dtype, last_nan=True)
+        else:
+            operator = MaxPool(self.placed(), bool(extra), last_nan=True)
         return self._work("", operator, input=x)
 
     def mean_backward(self, grad: int) -> Work:

@@ -22,6 +22,7 @@ _AGAINST_SCALARS, _AGAINST_VECTORS = 1 << 16, 1 << 21  # torch's two kinds of CP
 _ON_A_GPU = 1 << 23
 _ON_A_GPU_IN_A_LAYER = 1 << 26  # which costs nothing if it leaves the call to torch
 _LONG_GPU_WINDOW = 1024  # taps. A thread of torch's visits them one by one
+_MOST_GATHERED = 27  # windows for each input, beyond which a scatter wins on a GPU too
 
 _MANY_CHANNELS = 16
 _LONG_STRIDE = 8
@@ -100,7 +101,7 @@ def backward(call: Call) -> str | None:
     if _is_small(call):
         return SMALL
     if x.is_cuda:
-        is_wide_max = pool.kind == "max" and call.reads > 27 * x.numel()
+        is_wide_max = pool.kind == "max" and call.reads > _MOST_GATHERED * x.numel()
         gains = not is_wide_max and (call.has_many_channels or not pool.is_adaptive)
     elif call.is_coarse:
         gains = False

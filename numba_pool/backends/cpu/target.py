@@ -11,7 +11,7 @@ from typing import ClassVar
 import numpy as np
 from llvmlite import ir
 
-from ...lang.form.control import counting, forever, leave, when
+from ...lang.form.control import block, counting, forever, leave, when
 from ...lang.form.indices import Extent, walk
 from ...lang.form.lanes import each_lane, interleave, pick
 from ...lang.form.llvm import (
@@ -95,10 +95,9 @@ class HostTarget(Target):
             for _ in when((finished == items) & (latch != 0)):
                 effect(_latch_call(latches.GIVE, ir.VoidType()), latch)
         for _ in when(raw(lambda out: [out.builder.function.args[2]], INT32, 1)):
-            with forever() as done:
+            with block() as done:
                 for _ in counting(0, _SPINS):
                     leave(done, _peek(counters, FINISHED) >= items)
-                leave(done, True)
             effect(_latch_call(latches.TAKE, I32, I32(1)), latch)
 
     def _add(self, counters: Memory, counter: int, amount: Value) -> Value:
