@@ -102,6 +102,7 @@ def test_large_tensors_in_either_memory_format(backend, dtype, channels_last):
         (dx,) = torch.autograd.grad(y, x, y)
         (wanted,) = torch.autograd.grad(expected, x, y.float())
         assert y.stride() == expected.stride()
+        assert dx.stride() == (x if isinstance(layer, nn.LocalResponseNorm) else wanted).stride()
         torch.testing.assert_close(y, expected.to(dtype))
         torch.testing.assert_close(dx, wanted)
 
