@@ -84,7 +84,7 @@ def trainer(model, x, context):
         y = model(x)
         y.float().square().mean().backward()
         optimizer.step()
-        return y.detach(), torch.cat([w.grad.flatten() for w in weights])
+        return y.detach(), [w.grad for w in weights]
 
     return step, context
 
@@ -111,7 +111,8 @@ def check(model, x):
     outcomes = []
     for step, context in ways(copy.deepcopy(model).double(), x.double()):
         with context():
-            outcomes.append(step())
+            y, grads = step()
+        outcomes.append((y, torch.cat([grad.flatten() for grad in grads])))
     for outcome in outcomes[1:]:
         for found, expected in zip(outcome, outcomes[0], strict=True):
             assert (found - expected).norm() <= 1e-6 * expected.norm()

@@ -124,6 +124,10 @@ class Device:
         """
         raise NotImplementedError
 
+    def run_at(self, launches: Sequence[Any], addresses: list[int], queue: Any) -> None:
+        """The same for memory that is ready on one queue, and is freed in that queue's order."""
+        raise NotImplementedError
+
     def mark(self, queue: Any) -> Event:
         """An event for the work on a queue so far."""
         return Event()

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.autograd import profiler
 
-from ..backends.base import Array, Hold
+from ..backends.base import Array
 from ..backends.cpu.openmp import team_of
 from ..backends.settings import settings
 from ..backends.tensors import TorchMemory
@@ -17,7 +17,7 @@ from ..runtime.calls import checked_call
 from ..runtime.operation import Operator
 from . import tally
 
-_LISTS = list, torch.Size
+_LISTS, _PLAIN = {list, torch.Size}, {int, bool, float, str, type(None)}
 _TEAM = team_of(torch._C.__file__)
 
 
@@ -36,20 +36,18 @@ def outline(tensor: Tensor) -> Hashable:
     return tensor.shape, tensor.stride(), tensor.dtype, tensor.get_device(), keys
 
 
-def key_of(owner: object, arguments: Sequence[object]) -> Hashable:
-    parts = [
-        tuple(it) if type(it) in _LISTS else outline(it) if isinstance(it, Tensor) else it  # type: ignore[arg-type]
-        for it in arguments
-    ]
-    return owner, settings.lanes, settings.specialize, *parts
+def key_of(owner: object, arguments: Sequence[Any]) -> Hashable:
+    parts = [owner, settings.lanes, settings.specialize]
+    for it in arguments:
+        kind = type(it)
+        parts.append(
+            it if kind in _PLAIN else tuple(it) if kind in _LISTS else _outline_if_tensor(it)
+        )
+    return tuple(parts)
 
 
-class _Place(NamedTuple):
-    """As much of an `Array` as a launch looks at."""
-
-    address: int
-    queue: int | None
-    hold: Hold = Hold.NOTHING
+def _outline_if_tensor(it: Any) -> Hashable:
+    return outline(it) if isinstance(it, Tensor) else it
 
 
 class Launcher:
@@ -72,18 +70,21 @@ class Launcher:
             for shape, strides, dtype in self.results
         ]
         tally.calls[self.counted] += 1
-        # `options(threads=...)` would add 4 microseconds to each call.
-        before = settings.threads
+        fill = self._fill_on_torchs_threads if self.ordinal is None else self._fill
+        if profiler._is_profiler_enabled:
+            with profiler.record_function(f"numba_pool::{self.work.name}"):
+                fill(results[: self.written], arguments)
+        else:
+            fill(results[: self.written], arguments)
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def _fill_on_torchs_threads(self, results: list[Tensor], arguments: Sequence[Any]) -> None:
+        before = settings.threads  # `options(threads=...)` would add 4 microseconds to each call
         settings.threads, settings.team = torch.get_num_threads(), _TEAM
         try:
-            if profiler._is_profiler_enabled:
-                with profiler.record_function(f"numba_pool::{self.work.name}"):
-                    self._fill(results[: self.written], arguments)
-            else:
-                self._fill(results[: self.written], arguments)
+            self._fill(results, arguments)
         finally:
             settings.threads, settings.team = before, None
-        return results[0] if len(results) == 1 else tuple(results)
 
     def _fill(self, results: list[Tensor], arguments: Sequence[Any]) -> None:
         plan, addresses = self.plan, []
@@ -94,10 +95,9 @@ class Launcher:
                 return self._fill_with_care(results, arguments)
             addresses.append(address)
         scratch = [torch.empty(n, dtype=torch.uint8, device=self.place) for n in self.scratch]
-        addresses += [tensor.data_ptr() for tensor in results + scratch]
+        addresses += map(Tensor.data_ptr, results + scratch)
         stream = None if self.ordinal is None else torch._C._cuda_getCurrentRawStream(self.ordinal)
-        places: Any = [_Place(address, stream) for address in addresses]
-        plan.device.run(plan.launches, places, True)
+        plan.device.run_at(plan.launches, addresses, stream)
 
     def _fill_with_care(self, results: list[Tensor], arguments: Sequence[Any]) -> None:
         """For tensors that need a copy, are not aligned, or have lost their storage."""

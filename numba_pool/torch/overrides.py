@@ -100,6 +100,14 @@ def _operators() -> dict[str, _Operator]:
     return found
 
 
+def _hidden_from_dynamo(kernel: Callable[..., Any]) -> Callable[..., Any]:
+    """`torch.compiler.disable` would add 3 microseconds to each call, and import the compiler."""
+    frames = torch._C._dynamo.eval_frame
+    skip = frames._FrameAction.SKIP
+    frames.set_code_exec_strategy(kernel.__code__, frames._FrameExecStrategy(skip, skip))
+    return kernel
+
+
 def _kernel(operator: _Operator, original: Any) -> Callable[..., Any]:
     def kernel(keys: torch.DispatchKeySet, *given: Any) -> Any:
         must_repeat = torch._C._get_deterministic_algorithms()
@@ -110,7 +118,7 @@ def _kernel(operator: _Operator, original: Any) -> Callable[..., Any]:
         tally.calls[operator.name, way] += 1
         return original.call_boxed(keys, *given)
 
-    return torch._disable_dynamo(kernel)
+    return _hidden_from_dynamo(kernel)
 
 
 def _max_pool1d(original: Any) -> Callable[..., Any]:
@@ -123,7 +131,7 @@ def _max_pool1d(original: Any) -> Callable[..., Any]:
             return original.call_boxed(keys, x, *options)
         return ours(keys, x, *options)
 
-    return torch._disable_dynamo(kernel)
+    return _hidden_from_dynamo(kernel)
 
 
 _libraries: list[torch.library.Library] = []

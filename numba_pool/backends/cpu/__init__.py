@@ -108,15 +108,18 @@ class CpuDevice(Device):
         return kernel, job, launch.slots, tables, launch.scalars, useful_threads
 
     def run(self, launches: Sequence[Any], arrays: Sequence[Array], eagerly: bool) -> None:
+        self.run_at(launches, [array.address for array in arrays], None)
+
+    def run_at(self, launches: Sequence[Any], addresses: list[int], queue: None) -> None:
         for kernel, job, slots, tables, scalars, useful_threads in launches:
-            addresses = [arrays[slot].address for slot in slots] + tables
+            words = [addresses[slot] for slot in slots] + tables
             if report := kernel.facts.reports and _own.report:
-                addresses.append(report.handle)
+                words.append(report.handle)
             threads = min(thread_count(), useful_threads) if useful_threads > 1 else 1
             if threads == 1:
-                kernel.handle(job(0, 0, 1, 0, *addresses), scalars, False)
+                kernel.handle(job(0, 0, 1, 0, *words), scalars, False)
             else:
-                shared = job(0, 0, 2 * threads, 0, *addresses)
+                shared = job(0, 0, 2 * threads, 0, *words)
                 (settings.team or helpers).share(kernel.handle, shared, scalars, threads - 1)
             if report:
                 if kernel.facts.prints:

@@ -79,9 +79,9 @@ class _Bound:
             )
         return function, -(-launch.work_items // group), 1, 1, group, 1, 1, 0
 
-    def submit(self, arrays: Sequence[Array], stream: int) -> None:
+    def submit(self, addresses: list[int], stream: int) -> None:
         with self.lock:
-            self.values[: len(self.slots)] = [arrays[slot].address for slot in self.slots]
+            self.values[: len(self.slots)] = [addresses[slot] for slot in self.slots]
             parameters = ctypes.addressof(self.parameters)
             checked(driver.cuLaunchKernel(*self.geometry, stream, parameters, 0))
 
@@ -138,13 +138,13 @@ class CudaDevice(Device):
         return f"// {comment}\n{compiler.library(module).get_asm_str(cc=self.capability)}"
 
     def run(self, launches: Sequence[Any], arrays: Sequence[Array], eagerly: bool) -> None:
-        stream = arrays[0].queue
+        stream, addresses = arrays[0].queue, [array.address for array in arrays]
         others = {array.queue for array in arrays if array.queue != stream}
         with self._current:
             for other in others:
                 self._order(other, stream)
             for launch in launches:
-                launch.submit(arrays, stream)
+                launch.submit(addresses, stream)
                 if launch.kernel.facts.prints and self.report:
                     checked(driver.cuStreamSynchronize(stream))
                     self.report.print_log()
@@ -152,6 +152,11 @@ class CudaDevice(Device):
                 self._order(stream, other)
             if hold := max([array.hold for array in arrays]):
                 self._hold(hold, arrays, stream)
+
+    def run_at(self, launches: Sequence[Any], addresses: list[int], queue: int) -> None:
+        with self._current:
+            for launch in launches:
+                launch.submit(addresses, queue)
 
     def _hold(self, hold: Hold, arrays: Sequence[Array], stream: int) -> None:
         if _is_capturing(stream):
