@@ -17,7 +17,7 @@ from ..runtime.calls import checked_call
 from ..runtime.operation import Operator
 from . import tally
 
-_LISTS, _PLAIN = {list, torch.Size}, {int, bool, float, str, type(None)}
+_LISTS, _SCALARS = {list, torch.Size}, {int, bool, float, str, type(None)}
 _TEAM = team_of(torch._C.__file__)
 
 
@@ -31,23 +31,19 @@ class Work(NamedTuple):
 
 
 def outline(tensor: Tensor) -> Hashable:
-    """All that a choice or a plan may depend on."""
-    keys = torch._C._dispatch_keys(tensor).raw_repr()
-    return tensor.shape, tensor.stride(), tensor.dtype, tensor.get_device(), keys
+    """All that a choice or a plan may depend on, for a tensor whose memory holds its values."""
+    return type(tensor), tensor.shape, tensor.stride(), tensor.dtype, tensor.get_device()
 
 
 def key_of(owner: object, arguments: Sequence[Any]) -> Hashable:
     parts = [owner, settings.lanes, settings.specialize]
     for it in arguments:
         kind = type(it)
-        parts.append(
-            it if kind in _PLAIN else tuple(it) if kind in _LISTS else _outline_if_tensor(it)
-        )
+        if kind in _LISTS:
+            parts.append(tuple(it))
+        else:
+            parts.append(it if kind in _SCALARS or not isinstance(it, Tensor) else outline(it))
     return tuple(parts)
-
-
-def _outline_if_tensor(it: Any) -> Hashable:
-    return outline(it) if isinstance(it, Tensor) else it
 
 
 class Launcher:
