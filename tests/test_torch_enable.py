@@ -54,8 +54,8 @@ def outcome(library, name, x, *arguments, **keywords):
     return y, *indices, *torch.autograd.grad(y, x, grad)
 
 
-def assert_same(found, expected):
-    assert_close(found, expected, equal_nan=True)
+def assert_same(found, expected, values=None):
+    assert_close(found, values or expected, equal_nan=True, check_device=values is None)
     for pair in zip(found, expected, strict=True):
         steps = [[s for s, n in zip(t.stride(), t.shape, strict=True) if n > 1] for t in pair]
         assert steps[0] == steps[1]
@@ -67,9 +67,9 @@ def assert_same(found, expected):
 def test_results_and_gradients_are_torchs(backend, name, library, context):
     x = input_for(name, backend)
     for given in x, laid_out(x, True), x[0], x.flatten()[1:][: x[:1].numel()].view_as(x[:1]):
-        expected = outcome(theirs, name, given, *LAYERS[name])
+        expected, values = (outcome(theirs, name, t, *LAYERS[name]) for t in (given, given.cpu()))
         with context():
-            assert_same(outcome(library, name, given, *LAYERS[name]), expected)
+            assert_same(outcome(library, name, given, *LAYERS[name]), expected, values)
         assert counts() == (2, 0)
 
 
@@ -110,7 +110,7 @@ def test_ties_and_nans_pick_torchs_winner(
 def test_bfloat16_sums_are_rounded_once(backend, is_last, library, context):
     x = laid_out(random_tensor(backend, 2, 16, 24, 25).bfloat16(), is_last)
     for name in "max_pool2d", "avg_pool2d":
-        wide = x.float().requires_grad_()
+        wide = x.float().contiguous().requires_grad_()
         y = getattr(theirs, name)(wide, 3, 1, 1)
         grad = random_tensor(backend, *y.shape, seed=1).bfloat16().float()
         expected = [t.bfloat16() for t in (y, *torch.autograd.grad(y, wide, grad))]
@@ -171,6 +171,32 @@ def test_the_layers_run_what_torch_refuses_at_any_size(backend):
         ours.max_pool3d(x, 5)
 
 
+@each_entry
+@pytest.mark.parametrize("name", ["avg_pool1d", "avg_pool2d"])
+def test_small_padded_means_have_the_right_gradient_with_channels_last(
+    backend, name, library, context
+):
+    """Before 2.14, torch's own is wrong on CUDA."""
+    x, f = laid_out(input_for(name, backend), True), layer(library, name)
+    expected = outcome(theirs, name, x.cpu(), *LAYERS[name])
+    with context():
+        assert_close(outcome(library, name, x, *LAYERS[name]), expected, check_device=False)
+        each = func.vmap(func.grad(lambda sample: f(sample).square().sum()))(x)
+    whole = func.grad(lambda x: layer(theirs, name)(x).square().sum())(x.cpu())
+    assert_close(each.cpu(), whole)
+
+
+@pytest.mark.parametrize("rank", [1, 2, 3])
+def test_compiled_means_keep_our_gradient_where_windows_overhang(backend, rank):
+    """Inductor's own divides by the whole window."""
+    name, x = f"avg_pool{rank}d", random_tensor(backend, 1, 2, *[6] * rank).requires_grad_()
+    torch.compiler.reset()
+    compiled = torch.compile(getattr(ours, name), fullgraph=True, backend="aot_eager")
+    found, expected = (f(x, 3, 2, 0, True).sum() for f in (compiled, getattr(theirs, name)))
+    assert_close(torch.autograd.grad(found, x), torch.autograd.grad(expected, x))
+    assert counts() == (2, 0)
+
+
 @at_any_size
 @each_layer
 def test_transforms_are_unchanged(backend, name):
@@ -228,7 +254,8 @@ def test_the_report_and_the_profiler_tell_who_ran_a_call(backend, library, conte
         for x in large, large[:1, :1, :8, :8], large[:1, :1, :8, :8]:
             library.max_pool2d(x, 3, 1, 1)
     assert ours.report() == {"max_pool2d": {"ours": 1, "torch": 2, "why": {"too small": 2}}}
-    assert [event.name for event in profile.events()].count("numba_pool::max_pool2d") == 1
+    names = [event.name for event in profile.events() if event.device_type.name == "CPU"]
+    assert names.count("numba_pool::max_pool2d") == 1
 
 
 @at_any_size

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..backends.tensors import is_observed, is_plain
+from ..backends.tensors import is_plain
 from ..runtime.calls import shortcuts
 from ..runtime.prepared import remember
-from . import arguments, library, overrides, rules, speed, tally
+from . import arguments, library, overrides, results, rules, speed, tally
 from .launching import outline
 from .pools import Pool
 
@@ -29,22 +29,30 @@ class _Call(NamedTuple):
 
 def pool(name: str, x: Tensor, options: Options) -> Any:
     """`options` are all the other arguments of torch's function of that name."""
-    call, trains = None, isinstance(x, Tensor) and x.requires_grad and torch.is_grad_enabled()
-    if why := _is_torchs_own(x):
-        if torch.compiler.is_compiling() and not rules.lacks_kernels_for(x):
-            call = _read(name, x, options)  # a refusal would spoil the graph
-            why = None if rules.torch_refuses(call.pool, x) else why
-    elif torch.compiler.is_compiling() or is_observed() or not is_plain(x):
-        call, why = _choose(name, x, options, torch.is_grad_enabled())  # a wrapper hides `trains`
-    else:
-        key = name, outline(x), trains, pickle.dumps(options)
-        call, why = shortcuts.get(key) or remember(
-            shortcuts, key, _choose(name, x, options, trains)
-        )
+    is_traced = torch.compiler.is_compiling() or torch._C._is_tracing()
+    if is_traced or not (isinstance(x, Tensor) and is_plain(x)):
+        return _pool_in_disguise(name, x, options)
+    trains = x.requires_grad and torch.is_grad_enabled()
+    key = name, outline(x), trains, pickle.dumps(options)
+    call, why = shortcuts.get(key) or remember(shortcuts, key, _choose(name, x, options, trains))
     if why:
-        return _hand_over(name, why, x, options, lambda: _run(_read(name, x, options), x, trains))
-    assert call is not None
+        return _hand_over(name, why, x, options, lambda: _run(call, x, trains))
     return _run(call, x, trains)
+
+
+def _pool_in_disguise(name: str, x: Any, options: Options) -> Any:
+    """For what a tracer, a transform or a subclass gives us. Nothing is remembered of it."""
+
+    def ours() -> Any:
+        return _run(_read(name, x, options), x, x.requires_grad and torch.is_grad_enabled())
+
+    if why := _is_torchs_own(x):
+        can_run = torch.compiler.is_compiling() and not rules.lacks_kernels_for(x)
+        if can_run and rules.torch_refuses(_read(name, x, options).pool, x):
+            return ours()  # a refusal would spoil the graph
+    else:  # a wrapper hides whether it trains
+        _, why = _choose(name, x, options, torch.is_grad_enabled())
+    return _either(name, why, x, options, ours)
 
 
 def _is_torchs_own(x: Any) -> str | None:
@@ -63,17 +71,25 @@ def _is_exporting() -> bool:
 
 def _choose(name: str, x: Tensor, options: Options, trains: bool) -> tuple[_Call, str | None]:
     call = _read(name, x, options)
-    why = rules.cannot_run(call.pool, x)
-    if why or (trains and _would_vary(call.pool, x)) or rules.torch_refuses(call.pool, x):
+    why = rules.lacks_kernels_for(x) or rules.cannot_run(call.pool, x)
+    if why or (trains and _needs_our_gradient(call.pool, x)) or rules.torch_refuses(call.pool, x):
         return call, why
     timed = speed.Call(call.pool, x, trains or call.gives_indices, is_layer=True)
     return call, (speed.training if trains else speed.forward)(timed)
 
 
-def _would_vary(pool: Pool, x: Tensor) -> bool:
-    """In torch, from run to run. Its compiler may scatter a maximum's gradient on any device."""
-    is_scattered = torch.compiler.is_compiling() and pool.kind == "max"
-    return is_scattered or (rules.adds_atomically(pool, x) and not pool.is_plain_mean)
+def _needs_our_gradient(pool: Pool, x: Tensor) -> bool:
+    """Whether torch's might be wrong, or differ from run to run."""
+    if pool.is_plain_mean:
+        return False
+    if torch.compiler.is_compiling():
+        # It scatters that of a maximum on any device, and miscounts windows that overhang.
+        if pool.kind == "max" or (not pool.is_adaptive and pool.windows[4]):
+            return True
+    elif is_plain(x):
+        is_last = results.is_channels_last(x, pool.windows)
+        return rules.adds_atomically(pool, x) or (is_last and rules.drops_padding(pool, x))
+    return rules.adds_atomically(pool, x) or rules.drops_padding(pool, x)  # any layout may come
 
 
 def _read(name: str, x: Tensor, options: Options) -> _Call:
@@ -105,10 +121,16 @@ def _is_widened(x: Tensor) -> bool:
     return x.dtype in (torch.float16, torch.bfloat16) and torch.is_autocast_enabled(x.device.type)
 
 
-def _hand_over(name: str, why: str, x: Any, options: Options, ours: Callable[[], Any]) -> Any:
-    """If torch refuses the call, we either run it or say what is wrong with it."""
+def _either(name: str, why: str | None, x: Any, options: Options, ours: Callable[[], Any]) -> Any:
+    if not why:
+        return ours()
     if torch.compiler.is_compiling() or torch.jit.is_tracing():
         return getattr(functional, name)(x, *options)
+    return _hand_over(name, why, x, options, ours)
+
+
+def _hand_over(name: str, why: str, x: Any, options: Options, ours: Callable[[], Any]) -> Any:
+    """If torch refuses the call, we either run it or say what is wrong with it."""
     try:
         result = getattr(functional, name)(x, *options)
     except _REFUSALS:
@@ -129,6 +151,5 @@ def normalize(x: Tensor, size: int, alpha: float, beta: float, k: float) -> Tens
         sizes = arguments.per_axis("size", size, 1)
         return library.local_response_norm(x.float() if is_widened else x, *sizes, alpha, beta, k)
 
-    if why := _is_torchs_own(x) or rules.cannot_take(x):
-        return _hand_over("local_response_norm", why, x, (size, alpha, beta, k), ours)
-    return ours()
+    why = _is_torchs_own(x) or rules.cannot_take(x)
+    return _either("local_response_norm", why, x, (size, alpha, beta, k), ours)

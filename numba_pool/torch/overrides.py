@@ -57,7 +57,9 @@ class _Operator(NamedTuple):
             if rules.torch_refuses(pool, x):
                 return "the arguments"
             rule = speed.backward if self.is_gradient else speed.forward
-            is_needed = must_repeat and self.is_gradient and rules.adds_atomically(pool, x)
+            would_err = rules.drops_padding(pool, x) and results.is_channels_last(x, pool.windows)
+            would_vary = must_repeat and rules.adds_atomically(pool, x)
+            is_needed = self.is_gradient and (would_err or would_vary)
             if not is_needed and (why := rule(speed.Call(pool, x, self.gives_indices))):
                 return why
             return self._launcher(pool, x, given)

@@ -12,6 +12,7 @@ from .pools import Pool
 
 _FLOATS = torch.float32, torch.bfloat16, torch.float16, torch.float64
 _HAS_CUDA = bool(torch.version.cuda and find_spec("numba_cuda"))  # ROCm calls itself CUDA too
+_DROPS_PADDING = torch.__version__ < "2.14"
 
 
 def _any_exceeds(numbers: Sequence[int], limits: Sequence[int]) -> bool:
@@ -62,3 +63,9 @@ def torch_refuses(pool: Pool, x: Tensor) -> bool:
 def adds_atomically(pool: Pool, x: Tensor) -> bool:
     """Whether the gradient of torch's pooling operator may differ from run to run."""
     return x.is_cuda and (pool.is_adaptive or pool.rank == 3)
+
+
+def drops_padding(pool: Pool, x: Tensor) -> bool:
+    """Whether torch's gradient is wrong with channels last: PyTorch's issue 188344."""
+    is_padded_mean = pool.kind == "avg" and not pool.is_adaptive and max(pool.windows[2::5]) > 0
+    return _DROPS_PADDING and x.is_cuda and pool.rank < 3 and is_padded_mean
