@@ -90,12 +90,17 @@ def trainer(model, x, context):
 
 
 def timed(step, context, device):
+    """A GPU takes several steps, as in a training loop, where the host runs ahead of it."""
+    warming, steps = (1, 4) if device == "cuda" else (0, 1)
     with context():
+        for _ in range(warming):
+            step()
         torch.get_device_module(device).synchronize()
         start = time.perf_counter()
-        step()
+        for _ in range(steps):
+            step()
         torch.get_device_module(device).synchronize()
-        return time.perf_counter() - start
+        return (time.perf_counter() - start) / steps
 
 
 def ways(model, x):
@@ -107,9 +112,15 @@ def ways(model, x):
 
 
 def check(model, x):
-    """In float64. In narrower types, a mean's last bit flips a ReLU or a maximum further on."""
-    outcomes = []
-    for step, context in ways(copy.deepcopy(model).double(), x.double()):
+    """In float64. In narrower types, a mean's last bit flips a ReLU or a maximum further on.
+
+    The reference has channels first. With channels last, torch's CUDA gradient of a padded mean
+    is wrong before 2.14.
+    """
+    model, x, outcomes = copy.deepcopy(model).double(), x.double(), []
+    plain = copy.deepcopy(model).to(memory_format=torch.contiguous_format)
+    reference = trainer(plain, x.contiguous().clone(), contextlib.nullcontext)
+    for step, context in [reference, *ways(model, x)[1:]]:
         with context():
             y, grads = step()
         outcomes.append((y, torch.cat([grad.flatten() for grad in grads])))
