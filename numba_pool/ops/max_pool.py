@@ -94,10 +94,10 @@ class MaxPool(Maxima):
             if len(results) == 1:
                 return reduce_windows(planner, geometry, maximum, x, y)
             last_nan = self.last_nan and x.format.is_float
-            if variants.runs_separably(planner, geometry, x):
+            if variants.searches_separably(planner, geometry, x):
                 reduce_windows(planner, geometry, maximum, x, y)
                 return separable.find_maxima(planner, geometry, x, planner.results[1], last_nan)
-            pool, items = work_items.over_windows(planner, geometry, x)
+            pool, items = work_items.over_windows(planner, geometry, x, has_indices=True)
             shares_rows = variants.shares_rows(planner, geometry, x)
             arguments = x, y, planner.results[1], pool, last_nan, shares_rows
             planner.launch(

@@ -118,7 +118,7 @@ class MaxPoolGradGrad(Maxima):
             if not self.last_nan and variants.runs_plainly(planner, geometry):
                 return plain.launch(planner, pool3d.max_pool3d_grad_grad, plain.params_of(geometry))
             geometry, (x, grad_grad), (y,) = geometry.simplified(), planner.inputs, planner.results
-            if variants.runs_separably(planner, geometry, x):
+            if variants.searches_separably(planner, geometry, x):
                 return separable.take_at_maxima(planner, geometry, x, grad_grad, y, self.last_nan)
             pool, items = work_items.over_windows(planner, geometry, x)
             arguments = x, grad_grad, y, pool, self.last_nan
@@ -163,7 +163,7 @@ class MaxPoolGradFromWinners(Pooling):
                 return _scatter_to_winners(planner, geometry, self.are_indices)
             if not self.are_indices:
                 return _gather_by_winners(planner, geometry.simplified(), winners, grad, dx)
-            gather, items = work_items.over_inputs(planner, geometry, dx)
+            gather, items = work_items.over_inputs(planner, geometry, dx, has_indices=True)
             kernel = kernels.max_pool_grad_from_indices
             planner.launch(kernel, items, winners, grad, dx, gather, reads=reads_of(geometry))
 
@@ -182,7 +182,7 @@ def _find_winners(
     winners: Buffer,
     last_nan: bool,
 ) -> None:
-    if variants.runs_separably(planner, geometry, x):
+    if variants.searches_separably(planner, geometry, x):
         if y is not None:
             reduce_windows(planner, geometry, Extreme(kernels.max_pool, x.format), x, y)
         return separable.find_maxima(planner, geometry, x, winners, last_nan, as_taps=True)
@@ -194,7 +194,7 @@ def _find_winners(
 def _gather_by_winners(
     planner: Planner, geometry: Geometry, winners: Buffer, grad: Buffer, dx: Buffer
 ) -> None:
-    if variants.runs_separably(planner, geometry, dx):
+    if variants.searches_separably(planner, geometry, dx):
         return separable.route_to_winners(planner, geometry, winners, grad, dx)
     gather, items = work_items.over_inputs(planner, geometry, dx)
     arguments = winners, grad, dx, gather

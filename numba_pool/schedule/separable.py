@@ -31,7 +31,9 @@ def find_maxima(
     as_taps: bool = False,
 ) -> None:  # fmt: skip
     """Each window's first maximum, as an index in its image or as the number of its tap."""
-    axes, index, numbering = geometry.axes, index_type(geometry), None
+    # An axis of one cell changes no index, and a pass along it is slow. torch's 1-D pools have one.
+    axes = tuple(a for a in geometry.axes if max(a.size, a.window, a.out) > 1) or geometry.axes
+    geometry, index, numbering = geometry.with_axes(*axes), index_type(geometry), None
     if as_taps:
         sizes = tuple(Extent.of(a.size) if index.itemsize == 4 else a.size for a in axes[1:])
         own = tuple(map(work_items.passed, axes))

@@ -20,6 +20,7 @@ _DEEP_OVERLAP = 3  # windows along the planes that share each of them
 _DEEP_TAPS = 64
 _SHORT_SPAN = 512
 _MANY_READS = 1 << 20  # with fewer, a small array is not worth compiling for
+_BUSY_ITEMS = 1 << 17  # with fewer, a GPU takes no less time
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,21 @@ def _has_many_taps(planner: Planner, geometry: Geometry, x: Buffer) -> bool:
     return math.prod(map(_side, pooled)) >= least > 0
 
 
+def _outruns_a_search(planner: Planner, geometry: Geometry, x: Buffer) -> bool:
+    """A GPU's passes cost as much as some reads of each input, and so does the start of each row.
+
+    A row of few channels costs more, since it leaves most of a team idle.
+    """
+    if not _has_many_taps(planner, geometry, x):
+        return False
+    per_axis, per_narrow_row, per_row = planner.profile.search_reads
+    per_row = per_narrow_row if lane_counts.has_few_channels(planner, geometry, x) else per_row
+    pooled = [axis for axis in geometry.axes if axis.window > 1]
+    rows = geometry.batch * geometry.channels * math.prod(a.size for a in geometry.axes[:-1])
+    passes = rows * (per_axis * len(pooled) * geometry.axes[-1].size + per_row)
+    return geometry.taps * max(geometry.outputs, _BUSY_ITEMS) >= passes
+
+
 def _can_separate(planner: Planner, geometry: Geometry) -> bool:
     """A pass visits the padding and the gaps between windows, which must not be most of it."""
     fits = all(
@@ -129,6 +145,8 @@ VARIANTS = (
     SEPARABLE := Variant("separable", _is_wide),
     # The same, from much narrower windows on, for a kernel that would visit every tap.
     SEPARABLE_TAPS := Variant("separable", _has_many_taps),
+    # The same for a maximum's place, and the gradients that follow it.
+    SEPARABLE_SEARCH := Variant("separable", _outruns_a_search),
     # For a small array: one kernel serves every window, so nothing more is compiled.
     GENERIC := Variant("generic", lambda planner, *_: not planner.specializes, is_general=True),
     # One window holds the whole image: partial results in parallel, even for one channel.
@@ -159,6 +177,10 @@ def runs_separably(
 ) -> bool:
     """By default, for an operator whose other variants visit every tap."""
     return choose(planner, geometry, x, variant) is variant
+
+
+def searches_separably(planner: Planner, geometry: Geometry, x: Buffer) -> bool:
+    return runs_separably(planner, geometry, x, SEPARABLE_SEARCH)
 
 
 def shares_rows(planner: Planner, geometry: Geometry, x: Buffer) -> bool:

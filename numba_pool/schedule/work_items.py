@@ -18,6 +18,7 @@ from . import lane_counts
 
 _LONGEST_UNROLLED = 32  # window, stride or padding along one axis
 _MANY_TAPS = 16  # with more, a work-item's loads crowd the registers
+_FEW_TAPS = 9  # with no more, storing an index outweighs finding it
 _MANY_KEPT_SLICES = 5  # the same, for a sliding window
 _MOST_LANES = 1024
 _LONG_ROW = 8  # taps, from which a row is worth reading as a vector
@@ -108,8 +109,18 @@ def _tiling(
     return tiling, geometry.batch * math.prod(counts)
 
 
+def _lanes_for_indices(planner: Planner, accesses: int) -> int:
+    """The int64s in some accesses. With more, a warp's accesses to them would be scattered."""
+    is_free = planner.tuning.lanes or not planner.profile.has_warps
+    return _MOST_LANES if is_free else accesses * planner.device.vector_bytes // 8
+
+
 def over_windows(
-    planner: Planner, geometry: Geometry, x: Buffer, stores_taps: bool = False
+    planner: Planner,
+    geometry: Geometry,
+    x: Buffer,
+    stores_taps: bool = False,
+    has_indices: bool = False,
 ) -> tuple[Pool, int]:
     """A work-item for each window, and the number of work-items.
 
@@ -123,7 +134,9 @@ def over_windows(
     if geometry.is_global and not _is_unrolled(axes[-1]):
         vectors = lane_counts.WIDE
     outs = [axis.out for axis in axes]
-    tiling, items = _tiling(planner, geometry, x, axes, outs, vectors, stores_taps)
+    is_bound_by_indices = has_indices and geometry.taps <= _FEW_TAPS
+    most_lanes = _lanes_for_indices(planner, 1) if is_bound_by_indices else _MOST_LANES
+    tiling, items = _tiling(planner, geometry, x, axes, outs, vectors, stores_taps, most_lanes)
     has_long_rows = geometry.channels == 1 and last.dilation == 1 and last.window >= _LONG_ROW
     reads_rows = has_long_rows and planner.specializes and not tiling.columns
     row_lanes = planner.profile.row_lanes if reads_rows else 1
@@ -168,11 +181,15 @@ def over_runs(planner: Planner, geometry: Geometry, x: Buffer) -> tuple[Pool, in
     return pool, items
 
 
-def over_inputs(planner: Planner, geometry: Geometry, x: Buffer) -> tuple[Gather, int]:
+def over_inputs(
+    planner: Planner, geometry: Geometry, x: Buffer, has_indices: bool = False
+) -> tuple[Gather, int]:
     """A work-item for each input element, or cell of them, and the number of work-items."""
     axes = _kernel_axes(planner, geometry, by_cells=True)
     counts = [-(-axis.size // axis.stride) if _is_unrolled(axis) else axis.size for axis in axes]
-    tiling, items = _tiling(planner, geometry, x, axes, counts, stores_taps=True)
+    accesses = 1 if geometry.channels == 1 else 2
+    most = _lanes_for_indices(planner, accesses) if has_indices else _MOST_LANES
+    tiling, items = _tiling(planner, geometry, x, axes, counts, stores_taps=True, most_lanes=most)
     return Gather(**vars(tiling)), items
 
 
