@@ -26,6 +26,7 @@ settings.load_profile("seeded")
 
 _NEEDS = {
     "test_torch.py": "torch",
+    "test_torch_choices.py": "torch",
     "test_torch_enable.py": "torch",
     "test_torch_exports.py": "torch",
     "test_torch_tensors.py": "torch",
@@ -110,7 +111,8 @@ def run_cramped(run_tuned, monkeypatch, request):
     short = {"tile_bytes": 16 << 10, "tile_teams": (4, 16) if profile.has_warps else (1,)}
     if device.is_gpu and request.param == "GPU":
         short = {}
-    profile = replace(profile, wide_sides=(0.01,) * 3, box_bytes=1 << 12, **short)
+    wide = {"wide_sides": (0.01,) * 3, "search_reads": (0,) * 3}
+    profile = replace(profile, box_bytes=1 << 12, **wide, **short)
     monkeypatch.setattr(type(device), "profile", profile)
     monkeypatch.setattr(passes, "_MOST_BYTES", 1 << 14)
     forget_plans()
@@ -121,8 +123,20 @@ def run_cramped(run_tuned, monkeypatch, request):
 @pytest.fixture
 def ours_at_any_size(monkeypatch):
     """No call goes to torch for being quicker there, so small tensors test our kernels."""
-    for rule in "forward", "backward", "training":
-        monkeypatch.setattr(f"numba_pool.torch.speed.{rule}", lambda call: None)
+    for rule in "forward", "backward", "training", "is_tiny":
+        monkeypatch.setattr(f"numba_pool.torch.speed.{rule}", lambda *call: None)
     forget_plans()
     yield
     forget_plans()
+
+
+@pytest.fixture
+def torch_afresh():
+    import torch
+
+    import numba_pool.torch as ours
+
+    ours.report(reset=True)
+    yield
+    ours.disable()
+    torch.use_deterministic_algorithms(False)

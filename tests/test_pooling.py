@@ -204,6 +204,24 @@ def test_each_gpu_schedule(run_as_gpu, check, case):
     check(run_as_gpu, *TUNED[case], "f4")
 
 
+@pytest.mark.only_on("cpu")
+@pytest.mark.parametrize(
+    ("shape", "window", "stride", "is_separable"),
+    [
+        ((4096, 20, 20, 1), (9, 9), 1, False),
+        ((16, 320, 320, 1), (13, 13), 1, True),
+        ((2048, 2048, 1), (64,), 64, False),
+        ((1, 2048, 2048, 1), (512, 512), 512, True),
+    ],
+)
+def test_a_gpu_searches_short_rows_and_long_strides_directly(
+    run_as_gpu, shape, window, stride, is_separable
+):
+    options = {"window": window, "stride": stride, "padding": "same", "return_indices": True}
+    choices = choices_for(run_as_gpu, npl.max_pool, np.zeros(shape, "f4"), **options)
+    assert ("separable" in choices) == is_separable
+
+
 @pytest.mark.portable
 @pytest.mark.only_on("cpu")
 @pytest.mark.parametrize("check", CHECKS)

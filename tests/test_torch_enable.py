@@ -1,6 +1,5 @@
-"""`enable()`, and the choice between our kernels and torch's."""
+"""`enable()` and the layers give what torch gives."""
 
-import contextlib
 import itertools
 import subprocess
 import sys
@@ -12,46 +11,25 @@ from support import python
 from torch import func
 from torch.nn import functional as theirs
 from torch.testing import assert_close
-from torch_layers import LAYERS, each_layer, input_for, layer, random_tensor, rank_of
+from torch_layers import (
+    LAYERS,
+    counts,
+    each_entry,
+    each_layer,
+    input_for,
+    laid_out,
+    layer,
+    outcome,
+    random_tensor,
+    rank_of,
+)
 
 import numba_pool.torch as ours
 from numba_pool.backends import cache
 
-pytestmark = pytest.mark.only_on("cpu", "cuda")
+pytestmark = [pytest.mark.only_on("cpu", "cuda"), pytest.mark.usefixtures("torch_afresh")]
 at_any_size = pytest.mark.usefixtures("ours_at_any_size")
 each_pool = pytest.mark.parametrize("name", [name for name in LAYERS if "pool" in name])
-each_entry = pytest.mark.parametrize(
-    ("library", "context"),
-    [(theirs, ours.enable), (ours, contextlib.nullcontext)],
-    ids=["enable", "layers"],
-)
-
-
-@pytest.fixture(autouse=True)
-def afresh():
-    ours.report(reset=True)
-    yield
-    ours.disable()
-    torch.use_deterministic_algorithms(False)
-
-
-def counts():
-    """The calls that we ran, and those that torch kept."""
-    tallies = ours.report(reset=True).values()
-    return sum(tally["ours"] for tally in tallies), sum(tally["torch"] for tally in tallies)
-
-
-def laid_out(x, is_last):
-    return x.movedim(1, -1).contiguous().movedim(-1, 1) if is_last else x
-
-
-def outcome(library, name, x, *arguments, **keywords):
-    """Values, indices if asked for, and the gradient."""
-    x = x.detach().requires_grad_()
-    results = getattr(library, name)(x, *arguments, **keywords)
-    y, *indices = results if isinstance(results, tuple) else [results]
-    grad = torch.empty_like(y).copy_(random_tensor(x.device, *y.shape, seed=1))
-    return y, *indices, *torch.autograd.grad(y, x, grad)
 
 
 def assert_same(found, expected, values=None):
@@ -171,32 +149,6 @@ def test_the_layers_run_what_torch_refuses_at_any_size(backend):
         ours.max_pool3d(x, 5)
 
 
-@each_entry
-@pytest.mark.parametrize("name", ["avg_pool1d", "avg_pool2d"])
-def test_small_padded_means_have_the_right_gradient_with_channels_last(
-    backend, name, library, context
-):
-    """Before 2.14, torch's own is wrong on CUDA."""
-    x, f = laid_out(input_for(name, backend), True), layer(library, name)
-    expected = outcome(theirs, name, x.cpu(), *LAYERS[name])
-    with context():
-        assert_close(outcome(library, name, x, *LAYERS[name]), expected, check_device=False)
-        each = func.vmap(func.grad(lambda sample: f(sample).square().sum()))(x)
-    whole = func.grad(lambda x: layer(theirs, name)(x).square().sum())(x.cpu())
-    assert_close(each.cpu(), whole)
-
-
-@pytest.mark.parametrize("rank", [1, 2, 3])
-def test_compiled_means_keep_our_gradient_where_windows_overhang(backend, rank):
-    """Inductor's own divides by the whole window."""
-    name, x = f"avg_pool{rank}d", random_tensor(backend, 1, 2, *[6] * rank).requires_grad_()
-    torch.compiler.reset()
-    compiled = torch.compile(getattr(ours, name), fullgraph=True, backend="aot_eager")
-    found, expected = (f(x, 3, 2, 0, True).sum() for f in (compiled, getattr(theirs, name)))
-    assert_close(torch.autograd.grad(found, x), torch.autograd.grad(expected, x))
-    assert counts() == (2, 0)
-
-
 @at_any_size
 @each_layer
 def test_transforms_are_unchanged(backend, name):
@@ -233,29 +185,6 @@ def test_compiled_functions_and_graph_breaks(backend):
         found = torch.compile(loss, backend="aot_eager")(x)
         assert_close((found, torch.autograd.grad(found, x)), expected)
     assert counts()[0] >= 4
-
-
-def test_compiled_layers_follow_the_same_rule(backend):
-    def pools(x):
-        return ours.adaptive_avg_pool2d(ours.avg_pool2d(x, 3, 1, 1), 1)
-
-    torch.compiler.reset()
-    compiled = torch.compile(pools, fullgraph=True, dynamic=True, backend="aot_eager")
-    for batch, expected in (2, 0), (1024 if backend == "cuda" else 64, 1):
-        x = random_tensor(backend, batch, 3 if backend == "cpu" else 64, 12, 13)
-        assert_close(compiled(x), theirs.avg_pool2d(x, 3, 1, 1).mean((2, 3), keepdim=True))
-        assert counts()[0] == expected
-
-
-@each_entry
-def test_the_report_and_the_profiler_tell_who_ran_a_call(backend, library, context):
-    large = torch.zeros(256 if backend == "cuda" else 1, 16, 64, 64, device=backend)
-    with context(), torch.profiler.profile() as profile:
-        for x in large, large[:1, :1, :8, :8], large[:1, :1, :8, :8]:
-            library.max_pool2d(x, 3, 1, 1)
-    assert ours.report() == {"max_pool2d": {"ours": 1, "torch": 2, "why": {"too small": 2}}}
-    names = [event.name for event in profile.events() if event.device_type.name == "CPU"]
-    assert names.count("numba_pool::max_pool2d") == 1
 
 
 @at_any_size

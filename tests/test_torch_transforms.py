@@ -146,9 +146,9 @@ TRACERS = {
 @pytest.mark.parametrize("tracer", TRACERS)
 def test_traced_layers_follow_their_input_and_its_tangent(backend, name, tracer):
     x, later = input_for(name, backend), input_for(name, backend, 1)
-    traced, expected = TRACERS[tracer](layer(ours, name), x), layer(theirs, name)
-    assert_close(traced(later), expected(later))
     with torch.jit.optimized_execution(False):  # on CUDA, its fused kernels take no tangents
+        traced, expected = TRACERS[tracer](layer(ours, name), x), layer(theirs, name)
+        assert_close(traced(later), expected(later))
         assert_close(*(func.jvp(f, (later,), (x,)) for f in (traced, expected)))
 
 

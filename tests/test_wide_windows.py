@@ -38,6 +38,15 @@ def test_wide_windows(run_tuned, check, case):
     check(run_tuned, *WIDE[case], "f4")
 
 
+@pytest.mark.parametrize("axis", [0, 1, 2])
+def test_indices_with_an_axis_of_one_cell(run_tuned, axis):
+    sizes, window = [40, 45], [35, 37]
+    for lengths in sizes, window:
+        lengths.insert(axis, 1)
+    geometry = {"window": tuple(window), "stride": 1, "padding": "same"}
+    check_indices(run_tuned, (1, *sizes, 2), geometry, "f4")
+
+
 @pytest.mark.parametrize("case", WIDE)
 def test_they_are_separable_by_default(run_tuned, case):
     shape, geometry = WIDE[case]

@@ -1,5 +1,7 @@
 """Our layers beside torch's, and inputs for them."""
 
+import contextlib
+
 import numpy as np
 import pytest
 import torch
@@ -18,6 +20,11 @@ LAYERS = {
 }
 each_layer = pytest.mark.parametrize("name", LAYERS)
 each_family = pytest.mark.parametrize("name", ["max_pool2d", "avg_pool2d", "local_response_norm"])
+each_entry = pytest.mark.parametrize(
+    ("library", "context"),
+    [(theirs, ours.enable), (ours, contextlib.nullcontext)],
+    ids=["enable", "layers"],
+)
 
 
 def rank_of(name):
@@ -48,3 +55,22 @@ def core(x, **keywords):
 
 def prepared(x):
     return npl.prepare(npl.max_pool, npl.ArraySpec(x.shape, np.float64), (1, 1), layout="NCHW")
+
+
+def counts():
+    """The calls that we ran, and those that torch kept."""
+    tallies = ours.report(reset=True).values()
+    return sum(tally["ours"] for tally in tallies), sum(tally["torch"] for tally in tallies)
+
+
+def laid_out(x, is_last):
+    return x.movedim(1, -1).contiguous().movedim(-1, 1) if is_last else x
+
+
+def outcome(library, name, x, *arguments, **keywords):
+    """Values, indices if asked for, and the gradient."""
+    x = x.detach().requires_grad_()
+    results = getattr(library, name)(x, *arguments, **keywords)
+    y, *indices = results if isinstance(results, tuple) else [results]
+    grad = torch.empty_like(y).copy_(random_tensor(x.device, *y.shape, seed=1))
+    return y, *indices, *torch.autograd.grad(y, x, grad)

@@ -74,7 +74,7 @@ def _choose(name: str, x: Tensor, options: Options, trains: bool) -> tuple[_Call
     why = rules.lacks_kernels_for(x) or rules.cannot_run(call.pool, x)
     if why or (trains and _needs_our_gradient(call.pool, x)) or rules.torch_refuses(call.pool, x):
         return call, why
-    timed = speed.Call(call.pool, x, trains or call.gives_indices, is_layer=True)
+    timed = speed.Call(call.pool, x, trains or call.gives_indices)
     return call, (speed.training if trains else speed.forward)(timed)
 
 

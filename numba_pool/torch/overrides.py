@@ -110,22 +110,30 @@ def _hidden_from_dynamo(kernel: Callable[..., Any]) -> Callable[..., Any]:
     return kernel
 
 
-def _kernel(operator: _Operator, original: Any) -> Callable[..., Any]:
+def _kernel(operator: _Operator, device: str, original: Any) -> Callable[..., Any]:
+    name, is_gradient, hand_back = operator.name, operator.is_gradient, original.call_boxed
+    may_err = rules.MAY_DROP_PADDING and (name, device) == ("avg_pool2d_backward", "CUDA")
+    has_windows, first = not operator.is_adaptive, int(is_gradient)
+
     def kernel(keys: torch.DispatchKeySet, *given: Any) -> Any:
-        must_repeat = torch._C._get_deterministic_algorithms()
-        key = must_repeat, key_of(operator.name, given)
+        must_repeat = is_gradient and torch._C._get_deterministic_algorithms()
+        has_duty = must_repeat or (may_err and rules.may_be_channels_last(given[1]))
+        if has_windows and not has_duty and speed.is_tiny(is_gradient, *given[first:]):
+            tally.calls[name, speed.SMALL] += 1
+            return hand_back(keys, *given)
+        key = must_repeat, key_of(name, given)
         way = shortcuts.get(key) or remember(shortcuts, key, operator.choose(given, must_repeat))
         if type(way) is Launcher:
             return way(given)
-        tally.calls[operator.name, way] += 1
-        return original.call_boxed(keys, *given)
+        tally.calls[name, way] += 1
+        return hand_back(keys, *given)
 
     return _hidden_from_dynamo(kernel)
 
 
 def _max_pool1d(original: Any) -> Callable[..., Any]:
     """Where the CPU needs no gradient, torch's `max_pool1d` calls no operator of the others."""
-    ours = _kernel(_Operator("max_pool1d", "max", 1, False, False), original)
+    ours = _kernel(_Operator("max_pool1d", "max", 1, False, False), "CPU", original)
 
     def kernel(keys: torch.DispatchKeySet, x: Tensor, *options: Any) -> Any:
         is_seen = is_observed() or torch.autograd.forward_ad._current_level >= 0
@@ -163,7 +171,7 @@ def enable() -> contextlib.AbstractContextManager[object]:
 
 def _register(library: torch.library.Library) -> None:
     makers: list[tuple[str, str, Callable[[Any], Callable[..., Any]]]] = [
-        (name, device, functools.partial(_kernel, operator))
+        (name, device, functools.partial(_kernel, operator, device))
         for name, operator in _operators().items()
         for device in ["CPU"] + ["CUDA"] * torch.backends.cuda.is_built()
     ]

@@ -12,7 +12,7 @@ from .pools import Pool
 
 _FLOATS = torch.float32, torch.bfloat16, torch.float16, torch.float64
 _HAS_CUDA = bool(torch.version.cuda and find_spec("numba_cuda"))  # ROCm calls itself CUDA too
-_DROPS_PADDING = torch.__version__ < "2.14"
+MAY_DROP_PADDING = torch.__version__ < "2.14"
 
 
 def _any_exceeds(numbers: Sequence[int], limits: Sequence[int]) -> bool:
@@ -68,4 +68,10 @@ def adds_atomically(pool: Pool, x: Tensor) -> bool:
 def drops_padding(pool: Pool, x: Tensor) -> bool:
     """Whether torch's gradient is wrong with channels last: PyTorch's issue 188344."""
     is_padded_mean = pool.kind == "avg" and not pool.is_adaptive and max(pool.windows[2::5]) > 0
-    return _DROPS_PADDING and x.is_cuda and pool.rank < 3 and is_padded_mean
+    return MAY_DROP_PADDING and x.is_cuda and pool.rank < 3 and is_padded_mean
+
+
+def may_be_channels_last(images: Tensor) -> bool:
+    """A quick test, which is never wrongly false."""
+    strides = images.stride()
+    return len(strides) == 4 and strides[1] <= strides[3]
