@@ -40,6 +40,22 @@ def test_threads_allocate_usm_while_others_free_it():
 
 
 @pytest.mark.only_on("cpu")
+def test_threads_make_a_processes_first_calls_at_once(backend):
+    program = """
+        import concurrent.futures, sys, threading, numpy as np, numba_pool as npl
+        sys.setswitchinterval(1e-6)
+        start = threading.Barrier(8)
+        def work(n):
+            start.wait()
+            device = npl.Queue(sys.argv[1]).device
+            x = npl.to_device(np.full((1, 4, 1), n, "f4"), device)
+            return device, npl.to_numpy(npl.max_pool(x, (4,))).item()
+        devices, results = zip(*concurrent.futures.ThreadPoolExecutor(8).map(work, range(8)))
+        print(len(set(map(id, devices))), sum(results))
+    """
+    assert python(program, backend) == "1 28.0"
+
+
 def test_threads_read_kernels_sources_at_once():
     code = """
         import concurrent.futures, gc, pathlib, time

@@ -51,13 +51,13 @@ def test_compiled_means_keep_our_gradient_where_windows_overhang(backend, rank):
 
 def test_compiled_layers_follow_the_same_rule(backend):
     def pools(x):
-        return ours.adaptive_avg_pool2d(ours.avg_pool2d(x, 3, 1, 1), 1)
+        return ours.adaptive_avg_pool2d(ours.avg_pool2d(x, 3, 1), 1)
 
     torch.compiler.reset()
     compiled = torch.compile(pools, fullgraph=True, dynamic=True, backend="aot_eager")
     for batch, expected in (2, 0), (1024 if backend == "cuda" else 64, 1):
         x = random_tensor(backend, batch, 3 if backend == "cpu" else 64, 12, 13)
-        assert_close(compiled(x), theirs.avg_pool2d(x, 3, 1, 1).mean((2, 3), keepdim=True))
+        assert_close(compiled(x), theirs.avg_pool2d(x, 3, 1).mean((2, 3), keepdim=True))
         assert counts()[0] == expected
 
 

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import enum
+import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from llvmlite import ir
 
+from ..lang.forking import unforkable_lock
 from ..lang.form.target import Target
 from ..lang.form.trace import Facts
 from . import profiles
@@ -19,6 +21,21 @@ from .reports import Report
 Shape = tuple[int, ...]
 Order = tuple[int, ...]
 """An array's axes, from the slowest in memory to the fastest."""
+
+Found = TypeVar("Found")
+_finding = unforkable_lock()
+
+
+def once(find: Callable[..., Found]) -> Callable[..., Found]:
+    """Like `functools.cache`, but threads that come at once take turns, and get the same device."""
+    cached = functools.cache(find)
+
+    @functools.cache
+    def in_turn(*arguments: int) -> Found:
+        with _finding:
+            return cached(*arguments)
+
+    return in_turn
 
 
 class CompilerError(RuntimeError):

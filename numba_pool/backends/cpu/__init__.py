@@ -18,7 +18,7 @@ from numba.core.codegen import JITCodeLibrary, JITCPUCodegen
 from numba.core.compiler_lock import global_compiler_lock
 
 from .. import latches
-from ..base import Array, Device, Launch, Order, Shape
+from ..base import Array, Device, Launch, Order, Shape, once
 from ..host_memory import SCRATCH, empty
 from ..reports import REPORT_BYTES, Report
 from ..settings import settings
@@ -140,7 +140,7 @@ class _OfThread(threading.local):
 _own = _OfThread()
 
 
-@functools.cache
+@once
 def cpu() -> CpuDevice:
     return CpuDevice()
 

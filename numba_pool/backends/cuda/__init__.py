@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import functools
 import importlib.util
 import os
 from typing import TYPE_CHECKING
 
-from ..base import DeviceUnavailableError
+from ..base import DeviceUnavailableError, once
 
 if TYPE_CHECKING:
     from .device import CudaDevice
 
 
+@once
 def gpu_count() -> int:
     if importlib.util.find_spec("numba_cuda") is None:
         raise DeviceUnavailableError(
@@ -29,7 +29,7 @@ def gpu_count() -> int:
     return len(cuda.gpus)
 
 
-@functools.cache
+@once
 def gpu(ordinal: int) -> CudaDevice:
     if ordinal >= (count := gpu_count()):
         raise DeviceUnavailableError(f"there is no CUDA device {ordinal}: {count} are installed")
