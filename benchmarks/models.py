@@ -69,8 +69,8 @@ MODELS = {
     "PoolFormer-S12": (lambda: timm.create_model("poolformer_s12"), (3, 224, 224), 8, 256),
 }
 LOSSES = {
-    "soft clDice": (SoftClDice, (2, 64, 64, 64), 2, 32),
-    "3-D SSIM": (Ssim, (2, 64, 64, 64), 2, 32),
+    "soft clDice": (SoftClDice, (2, 64, 64, 64), 2, 128),
+    "3-D SSIM": (Ssim, (2, 64, 64, 64), 2, 128),
 }
 
 
@@ -160,7 +160,7 @@ def main():
         batch = options.batch or batches[options.device == "cuda"]
         seconds, *gain = measure(make, shape, batch, options)
         print(
-            f"| {name} | {batch} | {seconds * 1e3:.0f} | {gain[0]:.2f} | {gain[1]:.2f} |",
+            f"| {name} | {batch} | {seconds * 1e3:.{int(seconds < 0.1)}f} | {gain[0]:.2f} | {gain[1]:.2f} |",
             flush=True,
         )
         gains += [gain] * (name in MODELS)
