@@ -14,6 +14,7 @@ import time
 import timm
 import torch
 import torchvision.models as vision
+from tables import head, line, milliseconds
 from torch import nn
 from torch.nn import functional
 
@@ -39,8 +40,8 @@ class SoftClDice(nn.Module):
     def forward(self, x):
         guess, truth = x[:, :1].sigmoid(), (x[:, 1:] > 0).to(x.dtype).detach()
         precision, recall = (
-            ((line * body).sum() + 1) / (line.sum() + 1)
-            for line, body in [(self.skeleton(guess), truth), (self.skeleton(truth), guess)]
+            ((bones * body).sum() + 1) / (bones.sum() + 1)
+            for bones, body in [(self.skeleton(guess), truth), (self.skeleton(truth), guess)]
         )
         return 1 - 2 * precision * recall / (precision + recall)
 
@@ -154,18 +155,16 @@ def main():
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--only", nargs="+", choices=MODELS | LOSSES, default=MODELS | LOSSES)
     options, gains = parser.parse_args(), []
-    print("| | batch | torch, ms | `enable()` | `convert` |\n" + "| --- " * 5 + "|")
+    head("", "batch", "torch, ms", "`enable()`", "`convert`")
     for name in options.only:
         make, shape, *batches = (MODELS | LOSSES)[name]
         batch = options.batch or batches[options.device == "cuda"]
         seconds, *gain = measure(make, shape, batch, options)
-        print(
-            f"| {name} | {batch} | {seconds * 1e3:.{int(seconds < 0.1)}f} | {gain[0]:.2f} | {gain[1]:.2f} |",
-            flush=True,
-        )
+        line(name, str(batch), milliseconds(seconds), *(f"{ratio:.2f}" for ratio in gain))
         gains += [gain] * (name in MODELS)
     means = [f"{statistics.geometric_mean(column):.2f}" for column in zip(*gains, strict=True)]
-    print(f"| geometric mean of the models | | | {' | '.join(means)} |")
+    if gains:
+        line("geometric mean of the models", "", "", *means)
 
 
 if __name__ == "__main__":
