@@ -111,7 +111,7 @@ def run_cramped(run_tuned, monkeypatch, request):
     short = {"tile_bytes": 16 << 10, "tile_teams": (4, 16) if profile.has_warps else (1,)}
     if device.is_gpu and request.param == "GPU":
         short = {}
-    wide = {"wide_sides": (0.01,) * 3, "search_reads": (0,) * 3}
+    wide = {"wide_sides": (0.01,) * 3, "search_reads": 0, "row_reads": (0, 0)}
     profile = replace(profile, box_bytes=1 << 12, **wide, **short)
     monkeypatch.setattr(type(device), "profile", profile)
     monkeypatch.setattr(passes, "_MOST_BYTES", 1 << 14)

@@ -45,7 +45,8 @@ class Profile:
     # Separable passes.
     wide_sides: tuple[float, float, float]  # from which they are quicker, with 1, 2 and more axes
     wide_integer_factor: float  # integers in column lanes keep the other variants ahead for longer
-    search_reads: tuple[int, int, int]  # see `_outruns_a_search` in schedule/variants.py
+    search_reads: int  # of each input, that take as long as a pass in search of maxima
+    row_reads: tuple[int, int]  # the same for starting a row, of few channels and of many
     border_reads: float  # for each element, that a filter may spend on redoing its borders
     box_bytes: int  # of partial results, which are per thread where slabs are
     tile_bytes: int  # of quick memory, for the largest team
@@ -81,7 +82,8 @@ CPU = Profile(
     slab_is_per_thread=True,
     wide_sides=(25, 12.5, 12.5),
     wide_integer_factor=1.35,
-    search_reads=(0, 0, 0),
+    search_reads=24,
+    row_reads=(0, 0),
     border_reads=0.15,
     box_bytes=4 << 20,
     tile_bytes=256 << 10,
@@ -117,7 +119,8 @@ GPU = Profile(
     slab_is_per_thread=False,
     wide_sides=(30, 18.5, 12.5),
     wide_integer_factor=1.2,
-    search_reads=(28, 5000, 1000),
+    search_reads=28,
+    row_reads=(5000, 1000),
     border_reads=2,
     box_bytes=256 << 20,
     tile_bytes=48 << 10,

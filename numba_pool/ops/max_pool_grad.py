@@ -194,7 +194,7 @@ def _find_winners(
 def _gather_by_winners(
     planner: Planner, geometry: Geometry, winners: Buffer, grad: Buffer, dx: Buffer
 ) -> None:
-    if variants.searches_separably(planner, geometry, dx):
+    if variants.routes_separably(planner, geometry, dx):
         return separable.route_to_winners(planner, geometry, winners, grad, dx)
     gather, items = work_items.over_inputs(planner, geometry, dx)
     arguments = winners, grad, dx, gather

@@ -82,17 +82,16 @@ def _has_many_taps(planner: Planner, geometry: Geometry, x: Buffer) -> bool:
 
 
 def _outruns_a_search(planner: Planner, geometry: Geometry, x: Buffer) -> bool:
-    """A GPU's passes cost as much as some reads of each input, and so does the start of each row.
-
-    A row of few channels costs more, since it leaves most of a team idle.
-    """
+    """A pass carries a place with each maximum, which makes it dear. Short rows idle a team."""
     if not _has_many_taps(planner, geometry, x):
         return False
-    per_axis, per_narrow_row, per_row = planner.profile.search_reads
-    per_row = per_narrow_row if lane_counts.has_few_channels(planner, geometry, x) else per_row
-    pooled = [axis for axis in geometry.axes if axis.window > 1]
-    rows = geometry.batch * geometry.channels * math.prod(a.size for a in geometry.axes[:-1])
-    passes = rows * (per_axis * len(pooled) * geometry.axes[-1].size + per_row)
+    axes, profile = geometry.axes, planner.profile
+    per_input = profile.search_reads * sum(axis.window > 1 for axis in axes)
+    if not profile.has_warps:
+        return geometry.taps >= per_input or _lacks_lanes(planner, geometry, x)
+    per_row = profile.row_reads[not lane_counts.has_few_channels(planner, geometry, x)]
+    rows = geometry.batch * geometry.channels * math.prod(axis.size for axis in axes[:-1])
+    passes = rows * (per_input * axes[-1].size + per_row)
     return geometry.taps * max(geometry.outputs, _BUSY_ITEMS) >= passes
 
 
@@ -145,7 +144,7 @@ VARIANTS = (
     SEPARABLE := Variant("separable", _is_wide),
     # The same, from much narrower windows on, for a kernel that would visit every tap.
     SEPARABLE_TAPS := Variant("separable", _has_many_taps),
-    # The same for a maximum's place, and the gradients that follow it.
+    # The same for a maximum's place, from wider windows on.
     SEPARABLE_SEARCH := Variant("separable", _outruns_a_search),
     # For a small array: one kernel serves every window, so nothing more is compiled.
     GENERIC := Variant("generic", lambda planner, *_: not planner.specializes, is_general=True),
@@ -181,6 +180,12 @@ def runs_separably(
 
 def searches_separably(planner: Planner, geometry: Geometry, x: Buffer) -> bool:
     return runs_separably(planner, geometry, x, SEPARABLE_SEARCH)
+
+
+def routes_separably(planner: Planner, geometry: Geometry, dx: Buffer) -> bool:
+    """For the gradient of a maximum, whose passes are cheap on a CPU."""
+    variant = SEPARABLE_SEARCH if planner.profile.has_warps else SEPARABLE_TAPS
+    return runs_separably(planner, geometry, dx, variant)
 
 
 def shares_rows(planner: Planner, geometry: Geometry, x: Buffer) -> bool:
