@@ -54,7 +54,7 @@ def seconds(call, context, device, burst=5):
 
 
 def measure(name, x, arguments):
-    """Plain torch's time, and the speed-ups."""
+    """Plain torch's time, and the speed-ups. The best rounds count: others wait for fresh pages."""
     theirs = getattr(functional, name)
     grad, device = torch.randn_like(theirs(x, *arguments)), torch.get_device_module(x.device)
     expected = both_passes(theirs, x.contiguous(), arguments, grad)
@@ -65,8 +65,8 @@ def measure(name, x, arguments):
     for call, context in calls[1:]:
         with context():
             torch.testing.assert_close(call(), expected, atol=1e-4, rtol=1e-4)
-    rounds = [[seconds(*call, device) for call in calls] for _ in range(5)]
-    plain, *others = map(statistics.median, zip(*rounds, strict=True))
+    rounds = [[seconds(*call, device) for call in calls] for _ in range(7)]
+    plain, *others = map(min, zip(*rounds, strict=True))
     return plain, *(plain / other for other in others)
 
 

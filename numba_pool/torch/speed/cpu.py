@@ -10,6 +10,8 @@ from .call import SMALL, SUITS_TORCH, Call
 FEWEST_READS, _AGAINST_VECTORS = 1 << 16, 1 << 21
 
 _LONG_ROW = 10  # of a window, from which it is read as vectors
+_MIDDLING_ROW = 5  # from which torch's vectors find a maximum's place as soon as we do
+_DEEP_OVERLAP = 100  # windows for each input, from which we are ahead again
 _WIDE_IMAGE = 24  # columns, from which a sliding window gains
 _LARGE_GRADIENT = 1 << 20  # elements
 
@@ -22,7 +24,8 @@ def forward(call: Call) -> str | None:
         gains = call.sides[-1] >= _LONG_ROW  # torch has a kernel of its own for this
     elif _torch_has_vectors(call):
         is_wide = pool.shape[-1] >= _WIDE_IMAGE and call.x.dtype == torch.float32
-        gains = not call.is_coarse and (pool.kind == "max" or is_wide)
+        is_level = pool.kind == "max" and call.needs_winners and _is_middling(call)
+        gains = not (call.is_coarse or is_level) and (pool.kind == "max" or is_wide)
     elif call.is_coarse and not call.has_many_channels:
         gains = call.sides[-1] >= _LONG_ROW if pool.kind == "avg" else not call.needs_winners
     else:
@@ -50,7 +53,12 @@ def backward(call: Call) -> str | None:
 def training(call: Call) -> str | None:
     if _is_small(call, 2):
         return SMALL
-    return forward(call) or (SUITS_TORCH if call.is_coarse else None)
+    return SUITS_TORCH if call.is_coarse else forward(call)
+
+
+def _is_middling(call: Call) -> bool:
+    is_wide = call.pool.rank > 1 and min(call.sides[-2:]) >= _MIDDLING_ROW
+    return is_wide and call.reads < _DEEP_OVERLAP * call.x.numel()
 
 
 def _is_small(call: Call, times: int = 1) -> bool:
