@@ -39,7 +39,6 @@ def test_threads_allocate_usm_while_others_free_it():
     assert python(code) == "24000"
 
 
-@pytest.mark.only_on("cpu")
 def test_threads_make_a_processes_first_calls_at_once(backend):
     program = """
         import concurrent.futures, sys, threading, numpy as np, numba_pool as npl
@@ -56,6 +55,7 @@ def test_threads_make_a_processes_first_calls_at_once(backend):
     assert python(program, backend) == "1 28.0"
 
 
+@pytest.mark.only_on("cpu")
 def test_threads_read_kernels_sources_at_once():
     code = """
         import concurrent.futures, gc, pathlib, time
