@@ -9,12 +9,12 @@ import contextlib
 import copy
 import functools
 import statistics
-import time
 
 import timm
 import torch
 import torchvision.models as vision
 from tables import head, line, milliseconds
+from timing import within
 from torch import nn
 from torch.nn import functional
 
@@ -93,15 +93,7 @@ def trainer(model, x, context):
 def timed(step, context, device):
     """A GPU takes several steps, as in a training loop, where the host runs ahead of it."""
     warming, steps = (1, 4) if device == "cuda" else (0, 1)
-    with context():
-        for _ in range(warming):
-            step()
-        torch.get_device_module(device).synchronize()
-        start = time.perf_counter()
-        for _ in range(steps):
-            step()
-        torch.get_device_module(device).synchronize()
-        return (time.perf_counter() - start) / steps
+    return within(context, step, torch.get_device_module(device).synchronize, warming, steps)
 
 
 def ways(model, x):

@@ -35,3 +35,16 @@ def interleaved(calls, wait=lambda result: None, burst=1, budget=0.03, pause=0.0
 
 def seconds(call, wait=lambda result: None, burst=1, budget=0.08):
     return interleaved({"": call}, wait, burst, budget)[""]
+
+
+def within(context, call, synchronize, warming, burst):
+    """The time of each call in a burst, without that of entering `context()`."""
+    with context():
+        for _ in range(warming):
+            call()
+        synchronize()
+        start = time.perf_counter()
+        for _ in range(burst):
+            call()
+        synchronize()
+        return (time.perf_counter() - start) / burst

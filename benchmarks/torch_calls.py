@@ -8,10 +8,10 @@ import contextlib
 import functools
 import itertools
 import statistics
-import time
 
 import torch
 from tables import head, line, milliseconds
+from timing import within
 from torch.nn import functional
 
 import numba_pool.torch
@@ -42,17 +42,6 @@ def both_passes(pool, x, arguments, grad):
     return y, *torch.autograd.grad(y, x, grad)
 
 
-def seconds(call, context, device, burst=5):
-    with context():
-        call()
-        device.synchronize()
-        start = time.perf_counter()
-        for _ in range(burst):
-            call()
-        device.synchronize()
-        return (time.perf_counter() - start) / burst
-
-
 def measure(name, x, arguments):
     """Plain torch's time, and the speed-ups. The best rounds count: others wait for fresh pages."""
     theirs = getattr(functional, name)
@@ -65,7 +54,8 @@ def measure(name, x, arguments):
     for call, context in calls[1:]:
         with context():
             torch.testing.assert_close(call(), expected, atol=1e-4, rtol=1e-4)
-    rounds = [[seconds(*call, device) for call in calls] for _ in range(7)]
+    timed = functools.partial(within, synchronize=device.synchronize, warming=1, burst=5)
+    rounds = [[timed(context, call) for call, context in calls] for _ in range(7)]
     plain, *others = map(min, zip(*rounds, strict=True))
     return plain, *(plain / other for other in others)
 

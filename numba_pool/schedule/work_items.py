@@ -18,8 +18,8 @@ from . import lane_counts
 
 _LONGEST_UNROLLED = 32  # window, stride or padding along one axis
 _MANY_TAPS = 16  # with more, a work-item's loads crowd the registers
-_FEW_TAPS = 9  # with no more, storing an index outweighs finding it
 _MANY_KEPT_SLICES = 5  # the same, for a sliding window
+_FEW_TAPS = 9  # with no more, storing an index outweighs finding it
 _MOST_LANES = 1024
 _LONG_ROW = 8  # taps, from which a row is worth reading as a vector
 

@@ -82,14 +82,12 @@ def _needs_our_gradient(pool: Pool, x: Tensor) -> bool:
     """Whether torch's might be wrong, or differ from run to run."""
     if pool.is_plain_mean:
         return False
-    if torch.compiler.is_compiling():
-        # It scatters that of a maximum on any device, and miscounts windows that overhang.
-        if pool.kind == "max" or (not pool.is_adaptive and pool.windows[4]):
-            return True
-    elif is_plain(x):
-        is_last = results.is_channels_last(x, pool.windows)
-        return rules.adds_atomically(pool, x) or (is_last and rules.drops_padding(pool, x))
-    return rules.adds_atomically(pool, x) or rules.drops_padding(pool, x)  # any layout may come
+    # The compiler scatters that of a maximum on any device, and miscounts windows that overhang.
+    is_compiled = torch.compiler.is_compiling()
+    if is_compiled and (pool.kind == "max" or (not pool.is_adaptive and pool.windows[4])):
+        return True
+    may_be_last = is_compiled or not is_plain(x) or results.is_channels_last(x, pool.windows)
+    return rules.adds_atomically(pool, x) or (may_be_last and rules.drops_padding(pool, x))
 
 
 def _read(name: str, x: Tensor, options: Options) -> _Call:
